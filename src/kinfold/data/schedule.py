@@ -1,0 +1,80 @@
+"""An event table as the engine reads it: checked numbers in the model's units, with ADDL written out."""
+
+from dataclasses import dataclass
+
+from kinfold.arrays import Floats, Indices
+
+MODELLED_RATE = -1.0
+MODELLED_DURATION = -2.0
+
+
+@dataclass(frozen=True)
+class Doses:
+    """One entry per dose row. ADDL repeats share an entry of their own, with `repeat` 1 and `steady` 0."""
+
+    state: Indices
+    amount: Floats
+    # 0 for a bolus or a row with DUR; a rate above 0; MODELLED_RATE; or MODELLED_DURATION.
+    rate: Floats
+    # DUR, or 0.
+    duration: Floats
+    interval: Floats
+    # 0; 1 to replace the states by the steady state (SS 1 and 3); 2 to add it.
+    steady: Indices
+    repeat: Indices
+
+
+@dataclass(frozen=True)
+class Contexts:
+    """The sets of covariate values that steps refer to. Neighbouring steps that agree share one."""
+
+    # (contexts, covariates). The value at time t is `covariates + slopes * (t - anchor)`.
+    covariates: Floats
+    # (contexts, covariates); 0 except for linearly interpolated covariates in a context that is held.
+    slopes: Floats
+    anchor: Floats
+    # (contexts, occasion levels): the subject's occasions counted from 0, in order of first appearance.
+    occasions: Indices
+
+
+@dataclass(frozen=True)
+class Observations:
+    """The scored rows, in file order."""
+
+    step: Indices
+    endpoint: Indices
+    # DV, or the limit of a censored row.
+    value: Floats
+    # 0 measured; 1 below `value`; -1 above it.
+    censoring: Indices
+    # The other end of a censored interval; -inf or inf where there is none, and on measured rows.
+    limit: Floats
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Every subject's steps, one subject after another. Arrays are C-contiguous.
+
+    A step is a row of the table, an ADDL repeat or an added output time. Repeats come before other
+    steps at the same time.
+    """
+
+    # Subject keys in file order; subject i has the steps `starts[i]:starts[i + 1]`.
+    subjects: tuple[str, ...]
+    starts: Indices
+    # The arrays below have one entry per step.
+    time: Floats
+    # The position in the table of the step's row; -1 for a repeat or an added time.
+    row: Indices
+    # 1 where the system starts afresh: a subject's first step, and EVID 3 or 4.
+    reset: Indices
+    # A position in `doses`, or -1.
+    dose: Indices
+    # The context that holds over the interval that ends at this step.
+    held: Indices
+    # The context of the row itself, for its outputs, reset, steady state and dose.
+    # A repeat has that of its dose row, but with its own per-dose occasion.
+    own: Indices
+    doses: Doses
+    contexts: Contexts
+    observations: Observations

@@ -1,0 +1,19 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("kinfold", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("kinfold")
+
+ROOT = Path(__file__).parents[1]
+os.environ.setdefault("KINFOLD_CACHE", str(ROOT / ".kernel_cache"))
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = ROOT.parent / "shared"
+    if not (folder / "reference").is_dir():
+        pytest.skip("the reference data in ../shared are absent")
+    return folder
