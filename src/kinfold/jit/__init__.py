@@ -1,0 +1,71 @@
+"""Python arithmetic, traced once and run on vectors of independent lanes. Knows no pharmacology."""
+
+from kinfold.jit.control import count, count_each, highest, repeat_while, when
+from kinfold.jit.forward import derivative, differentiating, seed
+from kinfold.jit.functions import (
+    detach,
+    dot,
+    erf,
+    exp,
+    finite,
+    floor,
+    largest,
+    log,
+    log_gamma,
+    log_normal_cdf,
+    maximum,
+    mean_decay,
+    minimum,
+    power,
+    sqrt,
+    total,
+)
+from kinfold.jit.kernel import Machine, compiled
+from kinfold.jit.memory import Array, Buffer, Cell, Cells, lane, size
+from kinfold.jit.symbolic import jacobian, variable
+from kinfold.jit.tangents import Directions
+from kinfold.jit.values import FALSE, TRUE, Number, Value, real, where
+
+__all__ = [
+    "FALSE",
+    "TRUE",
+    "Array",
+    "Buffer",
+    "Cell",
+    "Cells",
+    "Directions",
+    "Machine",
+    "Number",
+    "Value",
+    "compiled",
+    "count",
+    "count_each",
+    "derivative",
+    "detach",
+    "differentiating",
+    "dot",
+    "erf",
+    "exp",
+    "finite",
+    "floor",
+    "highest",
+    "jacobian",
+    "lane",
+    "largest",
+    "log",
+    "log_gamma",
+    "log_normal_cdf",
+    "maximum",
+    "mean_decay",
+    "minimum",
+    "power",
+    "real",
+    "repeat_while",
+    "seed",
+    "size",
+    "sqrt",
+    "total",
+    "variable",
+    "when",
+    "where",
+]

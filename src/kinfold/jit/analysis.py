@@ -1,0 +1,67 @@
+"""Questions about a recorded program: what depends on what, and what is needed."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+
+from kinfold.jit.symbolic import PARTIALS
+from kinfold.jit.values import Value
+
+
+def walk(block: list[Value]) -> Iterator[Value]:
+    for value in block:
+        yield value
+        if value.body:
+            yield from walk(value.body)
+
+
+def active(block: list[Value]) -> set[Hashable]:
+    """The values and arrays that lie on a path from a seeded direction to a derivative that is read."""
+    users: dict[Hashable, list[Hashable]] = defaultdict(list)
+    sources: dict[Hashable, list[Hashable]] = defaultdict(list)
+    seeded, read = [], []
+    for value in walk(block):
+        edges: list[tuple[Hashable, Hashable]] = []
+        if value.op == "seed":
+            seeded.append(value.data)
+        elif value.op == "derivative":
+            read.append(value.data)
+        elif value.op == "load":
+            edges = [(value.data, value)]
+        elif value.op == "store":
+            edges = [(value.args[1], value), (value, value.data)]
+        elif value.kind == "real" and (value.op == "where" or value.op in PARTIALS):
+            edges = [(arg, value) for arg in value.args]
+        for source, user in edges:
+            users[source].append(user)
+            sources[user].append(source)
+    return _reachable(seeded, users) & _reachable(read, sources)
+
+
+def prune(block: list[Value]) -> list[Value]:
+    """Drop, in place, whatever has no effect on the kernel's output buffers."""
+    needs: dict[Hashable, list[Hashable]] = defaultdict(list)
+    for value in walk(block):
+        needs[value] += value.args
+        for child in value.body:
+            needs[child].append(value)
+            if child.op == "exit_unless":
+                needs[value].append(child)
+        if value.op == "load":
+            needs[value].append(value.data)
+        elif value.op == "store":
+            needs[value.data].append(value)
+    needed = _reachable([value for value in walk(block) if value.op == "write"], needs)
+    for body in [block, *(value.body for value in walk(block) if value.body)]:
+        body[:] = [value for value in body if value in needed]
+    return block
+
+
+def _reachable(starts: Iterable[Hashable], edges: Mapping[Hashable, list[Hashable]]) -> set[Hashable]:
+    found = set(starts)
+    pending = list(found)
+    while pending:
+        for node in edges.get(pending.pop(), ()):
+            if node not in found:
+                found.add(node)
+                pending.append(node)
+    return found

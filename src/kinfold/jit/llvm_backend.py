@@ -1,0 +1,110 @@
+"""Machine code for this processor: compile, load, and run on several threads."""
+
+import ctypes
+import functools
+import os
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+import numpy as np
+
+from kinfold.jit.llvm_ir import to_llvm
+from kinfold.jit.values import Value
+
+_SIGNATURE = ctypes.CFUNCTYPE(
+    ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64
+)
+_ALL = 2**40
+# Waking a thread costs about as much as this much work.
+_SECONDS_WORTH_A_THREAD = 3e-4
+# The calling thread comes back to Python this often, to notice Ctrl-C.
+_SECONDS_PER_CALL = 0.05
+_MOST_GROUPS_PER_CALL = 32
+_BYTES_WORTH_KEEPING = 2**26
+
+_workspaces = threading.local()
+
+
+@functools.cache
+def _host() -> tuple[str, str, str]:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+
+
+def native_width() -> int:
+    return 8 if "+avx512f" in _host()[2] else 4
+
+
+def identity() -> str:
+    """Everything about this machine that compiled code depends on."""
+    return repr((llvmlite.__version__, _host()))
+
+
+def _target_machine() -> Any:
+    triple, cpu, features = _host()
+    return llvm.Target.from_triple(triple).create_target_machine(cpu=cpu, features=features, opt=1, jit=True)
+
+
+def compile_object(program: list[Value], arguments: list[str], width: int) -> bytes:
+    machine = _target_machine()
+    module = llvm.parse_assembly(to_llvm(program, arguments, width))
+    module.triple, module.data_layout = _host()[0], str(machine.target_data)
+    # Tracing has folded, shared and pruned already; a full pipeline costs seconds and gains little.
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    return bytes(machine.emit_object(module))
+
+
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One pool per process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(max_workers=os.cpu_count(), thread_name_prefix="kinfold")
+
+
+class MachineCode:
+    def __init__(self, code: bytes, width: int) -> None:
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        self._engine.finalize_object()
+        self._function = _SIGNATURE(self._engine.get_function_address("kernel"))
+        self._width = width
+        self._seconds_per_group = _SECONDS_PER_CALL
+
+    def __call__(self, arguments: Sequence[Any], threads: int) -> None:
+        words = (ctypes.c_int64 * len(arguments))(
+            *(x.__array_interface__["data"][0] if isinstance(x, np.ndarray) else x for x in arguments)
+        )
+        groups = -(-arguments[0] // self._width)
+        next_group = ctypes.c_int64(0)
+        threads = min(threads, groups, 1 + int(groups * self._seconds_per_group / _SECONDS_WORTH_A_THREAD))
+        quota = min(1 + int(_SECONDS_PER_CALL / self._seconds_per_group), _MOST_GROUPS_PER_CALL)
+        helpers = [_pool(os.getpid()).submit(self._work, words, next_group, _ALL) for _ in range(threads - 1)]
+        start = time.perf_counter()
+        try:
+            while next_group.value < groups:
+                self._work(words, next_group, quota)
+        finally:
+            next_group.value = _ALL
+            started = [helper for helper in helpers if not helper.cancel()]
+            if started:
+                wait(started)
+        for helper in started:
+            helper.result()
+        self._seconds_per_group = (time.perf_counter() - start) * max(threads, 1) / max(groups, 1) + 1e-9
+
+    def _work(self, words: Any, next_group: ctypes.c_int64, quota: int) -> None:
+        vector = 8 * self._width
+        storage, address, room = getattr(_workspaces, "kept", (None, 0, 0))
+        while needed := self._function(words, address, room // vector, ctypes.byref(next_group), quota):
+            room = needed * vector
+            storage = np.zeros(room + 128, np.uint8)
+            address = (storage.ctypes.data + 127) & ~127
+            if room <= _BYTES_WORTH_KEEPING:
+                _workspaces.kept = storage, address, room
