@@ -34,6 +34,7 @@ class Contexts:
     slopes: Floats
     anchor: Floats
     # (contexts, occasion levels): the subject's occasions counted from 0, in order of first appearance.
+    # Per dose, the first dose and what precedes it are 0; repeats that only added times reach come last.
     occasions: Indices
 
 
@@ -64,7 +65,7 @@ class Schedule:
     starts: Indices
     # The arrays below have one entry per step.
     time: Floats
-    # The position in the table of the step's row; -1 for a repeat or an added time.
+    # The position in `Events.frame` of the step's row or added time; -1 for a repeat.
     row: Indices
     # 1 where the system starts afresh: a subject's first step, and EVID 3 or 4.
     reset: Indices

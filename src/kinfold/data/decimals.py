@@ -1,0 +1,33 @@
+"""Decimal commas, which are read only where they can mean nothing else."""
+
+import re
+from dataclasses import replace
+
+from kinfold.data.cells import NUMBER, Texts
+from kinfold.data.table import Table
+
+COMMA_NUMBER = re.compile(r"(?:[<>]=?\s*)?[-+\u2212]?\d*,\d+(?:[eEdD][-+]?\d+)?")
+_THOUSANDS = re.compile(r"[<>=\s]*[-+\u2212]?[1-9]\d{0,2},\d{3}")
+
+
+def with_decimal_points(table: Table) -> Table:
+    if table.delimiter == ",":
+        return table
+    texts = {
+        header: cells
+        for header, cells in table.columns.items()
+        if isinstance(cells, Texts) and header != table.subject_header
+    }
+    labels = [label for cells in texts.values() for label in cells.labels]
+    commas = [label for label in labels if "," in label and COMMA_NUMBER.fullmatch(label)]
+    if all(map(_THOUSANDS.fullmatch, commas)):
+        return table
+    if any("." in label and NUMBER.fullmatch(label.lstrip("<>= ")) for label in labels):
+        return table
+    pointed = {
+        header: cells.relabelled(
+            lambda text: text.replace(",", ".") if COMMA_NUMBER.fullmatch(text) else text
+        )
+        for header, cells in texts.items()
+    }
+    return replace(table, columns={**table.columns, **pointed})

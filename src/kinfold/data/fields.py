@@ -1,0 +1,255 @@
+"""A table's columns under the names of their roles and covariates, with the user's options applied."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+
+import numpy as np
+
+from kinfold.arrays import Floats
+from kinfold.data.cells import Cells, Texts
+from kinfold.data.decimals import COMMA_NUMBER, with_decimal_points
+from kinfold.data.headers import DATE_ROLES, ROLES, Headers, name_and_unit
+from kinfold.data.needs import PER_DOSE, Needs
+from kinfold.data.options import DataOptions
+from kinfold.data.table import Picked, Table, counted, positions
+from kinfold.data.where import rows_meeting
+from kinfold.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    """One column in one role."""
+
+    name: str
+    header: str
+    # With codes replaced by their meanings.
+    cells: Cells
+    unit: str | None
+    table: Table
+
+    def refuse(self, rows: Picked, cause: str) -> None:
+        """Fail at the first of `rows`, if there is one, saying `NAME is CELL, cause`."""
+        for row in positions(rows)[:1]:
+            written, meaning = self.table.columns[self.header].cell(row), self.cells.cell(row)
+            cell = (written[:80] or "missing") + (
+                "" if meaning == written else f" (read as {meaning or 'missing'})"
+            )
+            name = self.header if self.header.upper() == self.name.upper() else f"{self.name} ({self.header})"
+            self.table.fail(f"{name} is {cell}, {cause}", row)
+
+    def numbers(self) -> Floats:
+        """NaN where missing."""
+        self.refuse_text(self.cells.unreadable)
+        return self.cells.floats
+
+    def refuse_text(self, rows: Picked) -> None:
+        for row in positions(rows)[:1]:
+            cell = self.cells.cell(row)
+            if COMMA_NUMBER.fullmatch(cell):
+                advice = "Its comma could mark decimals or thousands: use decimal points, and no separators."
+            else:
+                advice = f"Correct it, or give its meaning with --missing or --level {self.name}:TEXT=NUMBER."
+            self.refuse(rows, f"which is not a finite number. {advice}")
+
+    def codes(self, allowed: Sequence[int], meaning: str) -> Floats:
+        """Numbers, each of which is missing or one of `allowed`."""
+        numbers = self.numbers()
+        known = np.isnan(numbers)
+        for code in allowed:
+            known |= numbers == code
+        self.refuse(~known, f"but must be {meaning}.")
+        return numbers
+
+    def choices(self, names: Sequence[str]) -> Floats:
+        """Positions from 1, written as such or as one of `names`. NaN where missing or other text."""
+        if not len(self.cells.unreadable):
+            return self.cells.floats
+        named = self.cells.texts.each(lambda label: position_of(label, names) + 1)
+        return np.where(np.isnan(named), self.cells.floats, named)
+
+    def factor(self, unit: str | None, target: str | None, what: str | None = None) -> float:
+        """The factor from `unit` to the model's unit, noted among the conversions."""
+        what = what or self.name
+        if unit is None or unit == target:
+            return 1.0
+        if target is None:
+            self.table.warnings.append(
+                f"{what} is in {unit}, but the model has no unit for it: not converted."
+            )
+            return 1.0
+        from kinfold.units import conversion
+
+        try:
+            factor = conversion(unit, target)
+        except InputError as error:
+            self.table.fail(
+                f"{what} (column {self.header}) cannot be converted from {unit} to {target}. {error}"
+            )
+        if factor != 1:
+            self.table.conversions.append(
+                f"{what} is converted from {unit} to {target} (times {factor:.10g})."
+            )
+        return factor
+
+
+def position_of(label: str, names: Sequence[str]) -> float:
+    """Where `label` stands among `names`, in any case if that leaves no doubt. NaN if it is not there."""
+    if label in names:
+        return names.index(label)
+    alike = [position for position, name in enumerate(names) if name.casefold() == label.casefold()]
+    return alike[0] if len(alike) == 1 else np.nan
+
+
+class Fields:
+    """Keeps the wanted rows, and finds the column for each role and for each variable of the model."""
+
+    def __init__(self, table: Table, needs: Needs, options: DataOptions) -> None:
+        self.table = table
+        self.headers = Headers(table.columns, options.columns)
+        self.units = {name.upper(): unit for name, unit in options.units.items()}
+        self._levels = {name.upper(): codes for name, codes in options.levels.items()}
+        declared = [need.name for need in needs.covariates]
+        declared += [name for name in needs.occasions if name != PER_DOSE]
+
+        roles = self._find_roles(declared)
+        variables = {name: self._require(name, declared) for name in declared}
+        self.table = replace(table, subject_header=roles["ID"])
+        self._keep_rows(options.where, roles)
+        self._blank(options.missing, roles)
+        self._check_options(needs, declared)
+
+        self.roles = {role: self._field(role, header) for role, header in roles.items()}
+        self.variables = {name: self._field(name, header) for name, header in variables.items()}
+        self._warn_of_encoding([*self.roles.values(), *self.variables.values()])
+
+    def others(self) -> list[Field]:
+        """The columns that neither play a role nor are used by the model."""
+        used = {field.header for field in (*self.roles.values(), *self.variables.values())}
+        declared = {name.upper() for name in self.variables}
+        renamed = {
+            header: name
+            for name in self.headers.mapping
+            for header in self.headers.playing(name)
+            if name not in ROLES
+        }
+        others = []
+        for header in self.table.columns:
+            name = name_and_unit(header)[0]
+            name = renamed.get(header, name if len(self.headers.called(name)) == 1 else header)
+            replaced = header not in renamed and name.upper() in (*declared, *renamed.values())
+            if header not in used and not replaced:
+                others.append(self._field(name, header))
+        return others
+
+    def _find(self, name: str, declared: Iterable[str]) -> str | None:
+        found = self.headers.playing(name, declared)
+        if len(found) > 1:
+            self.table.fail(
+                f"{' and '.join(found)} could each be {name}. Choose with --column {name}=COLUMN."
+            )
+        return found[0] if found else None
+
+    def _require(self, name: str, declared: Iterable[str]) -> str:
+        # A covariate may share its name with a role that the user has switched off.
+        header = self._find(name, declared) or next(iter(self.headers.called(name)), None)
+        if header is None:
+            self.table.fail(f"{self._lacks(name)} If another holds it, give --column {name}=COLUMN.")
+        return header
+
+    def _lacks(self, name: str) -> str:
+        by_upper = {header.upper(): header for header in self.table.columns}
+        near = get_close_matches(name.upper(), by_upper, 1)
+        hint = f" (the nearest is {by_upper[near[0]]})" if near else ""
+        return f"has no column {name}{hint}. Its columns are {', '.join(self.table.columns)[:1000]}."
+
+    def _find_roles(self, declared: list[str]) -> dict[str, str]:
+        mapping = self.headers.mapping
+        for name, column in mapping.items():
+            if column and not self.headers.called(column):
+                self.table.fail(f"{self._lacks(column)} Correct --column {name}={column}.")
+        roles = {role: header for role in ROLES if (header := self._find(role, declared))}
+        for role in ("ID", "TIME"):
+            roles[role] = roles.get(role) or self._require(role, declared)
+        dates = [role for role in DATE_ROLES if role in roles]
+        chosen = [role for role in dates if role in mapping] or [
+            r for r in dates if roles[r] != roles["TIME"]
+        ]
+        if len(chosen) > 1:
+            self.table.fail(
+                f"has both {chosen[0]} and {chosen[1]}. Leave one unread, as in --column {chosen[1]}="
+            )
+        return {role: header for role, header in roles.items() if role not in dates or role in chosen}
+
+    def _keep_rows(self, condition: str | None, roles: dict[str, str]) -> None:
+        table = with_decimal_points(self.table)
+        times = table.columns[roles["TIME"]]
+        if isinstance(times, Texts) and roles["TIME"] in times.labels:
+            row = int(times.matching(roles["TIME"].__eq__).argmax())
+            table.fail("the header is repeated. If tables were joined, remove it or start it with #.", row)
+        if condition:
+            kept = rows_meeting(condition, table, self.headers)
+            if not kept.any():
+                table.fail(f"no row meets --where {condition[:200]!r}.")
+            if dropped := int((~kept).sum()):
+                # A condition meant for samples can take the doses with it.
+                doses = int((table.columns[roles["AMT"]].floats[~kept] > 0).sum()) if "AMT" in roles else 0
+                table.warnings.append(
+                    f"--where left out {counted(dropped, 'row')}, {doses:,} of them with a dose."
+                )
+                table = with_decimal_points(table.take(kept.nonzero()[0]))
+        self.table = table
+
+    def _blank(self, missing: Sequence[str], roles: dict[str, str]) -> None:
+        columns = dict(self.table.columns)
+        for entry in missing:
+            name, _, code = (part.strip() for part in str(entry).rpartition("="))
+            headers = (
+                self._named(name, "--missing") if name else columns.keys() - {roles["ID"], roles["TIME"]}
+            )
+            for header in headers:
+                columns[header] = columns[header].blanked([code])
+        if missing:
+            self.table = replace(self.table, columns=columns)
+
+    def _named(self, name: str, option: str) -> list[str]:
+        found = self.headers.playing(name) or self.headers.called(name)
+        return found or self.table.fail(f"{self._lacks(name)} Correct the name given to {option}.")
+
+    def _check_options(self, needs: Needs, declared: list[str]) -> None:
+        """A misspelt option must not be passed over: its column would be read in the wrong unit."""
+        for name in self._levels:
+            self._named(name, "--level")
+        for name in self.units.keys() - {f"DV:{endpoint.name.upper()}" for endpoint in needs.endpoints}:
+            self._named(name, "--unit")
+        known = {*ROLES, *map(str.upper, declared)}
+        for name in self.headers.mapping:
+            if name not in known:
+                self.table.warnings.append(
+                    f"--column names {name}, which is no role or covariate of this model."
+                )
+
+    def _field(self, name: str, header: str) -> Field:
+        bare, unit = name_and_unit(header)
+        keys = [header.upper(), bare.upper(), name.upper()]
+        # Where a column plays two roles, or another has taken its own, options by that name are not ours.
+        if keys[1] != keys[2] and (keys[1] in ROLES or keys[1] in self.headers.mapping):
+            own = self.headers.playing(bare) == [header]
+            unit = self.units.get(keys[1], unit) if own else unit
+            keys = keys[2:]
+        meanings: dict[str, str] = {}
+        for key in keys:
+            unit = self.units.get(key, unit)
+            meanings |= {str(code): str(meaning) for code, meaning in self._levels.get(key, {}).items()}
+        cells = self.table.columns[header]
+        return Field(
+            name, header, cells.texts.recoded(meanings) if meanings else cells, unit or None, self.table
+        )
+
+    def _warn_of_encoding(self, fields: list[Field]) -> None:
+        if encoding := self.table.guessed_encoding:
+            foreign = [field.cells.texts.matching(lambda label: not label.isascii()) for field in fields]
+            self.table.warn(
+                np.logical_or.reduce(foreign) | any(not field.header.isascii() for field in fields),
+                f"The text of {{rows}} depends on the file being {encoding}; if it is not, set --encoding.",
+            )

@@ -1,0 +1,108 @@
+"""A file's bytes as rows of text. Blank and comment rows stay, so that row numbers hold."""
+
+import codecs
+import csv
+import io
+from dataclasses import dataclass
+from pathlib import Path
+
+from kinfold.data.cells import to_text
+from kinfold.data.limits import MAX_FILE_BYTES
+from kinfold.data.options import DataOptions
+from kinfold.errors import InputError
+
+_WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+_DELIMITERS = [",", ";", "\t", " ", "|"]
+# Detection takes time in proportion to the sample.
+_SAMPLE_CHARACTERS = 8192
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A text file, or one sheet of a workbook."""
+
+    # How messages refer to it.
+    name: str
+    rows: list[list[str]]
+    # None for a workbook.
+    delimiter: str | None = None
+    # The encoding, if it is neither Unicode nor the user's choice.
+    guessed_encoding: str | None = None
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            content = b"" if path.stat().st_size > MAX_FILE_BYTES else file.read(MAX_FILE_BYTES + 1)
+        size = max(len(content), path.stat().st_size)
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path}: cannot be read: {getattr(error, 'strerror', error)}.") from None
+    if size > MAX_FILE_BYTES:
+        raise InputError(f"{path}: is larger than the limit of {MAX_FILE_BYTES // 10**6} MB. Split it.")
+    if not content.strip():
+        raise InputError(f"{path}: is empty.")
+    return content
+
+
+def read_sheets(path: Path, content: bytes, options: DataOptions) -> list[Sheet]:
+    if path.suffix.lower() in _WORKBOOKS:
+        return _workbook(path, content, options.sheet)
+    return [_delimited(path, content, options)]
+
+
+def _delimited(path: Path, content: bytes, options: DataOptions) -> Sheet:
+    import chardet
+    import clevercsv
+
+    encoding = options.encoding or chardet.detect(content)["encoding"]
+    if encoding is None:
+        raise InputError(f"{path}: is not text. Give a delimited table or a workbook, or set --encoding.")
+    try:
+        # Detection reads only the start of a long file.
+        text = content.decode("utf-8" if encoding == "ascii" else encoding).removeprefix("\ufeff")
+    except (LookupError, ValueError) as error:
+        raise InputError(f"{path}: cannot be read as {encoding} ({error}). Set --encoding.") from None
+    guessed = not options.encoding and not codecs.lookup(encoding).name.startswith(("utf", "ascii"))
+
+    delimiter = options.delimiter
+    if delimiter is None:
+        dialect = clevercsv.Detector().detect(text[:_SAMPLE_CHARACTERS], delimiters=_DELIMITERS)
+        delimiter = dialect.delimiter if dialect else None
+    if not delimiter or len(delimiter) != 1 or delimiter in '"\r\n':
+        raise InputError(
+            f"{path}: what separates the columns is not clear. Give one character as --delimiter."
+        )
+    # Quoting is always the standard one: a sample cannot rule quotes out, and takes `@` for an escape.
+    reader = csv.reader(
+        io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
+    )
+    rows: list[list[str]] = []
+    try:
+        rows.extend(reader)
+    except csv.Error as error:
+        raise InputError(
+            f"{path}, row {len(rows) + 1}: cannot be split ({error}). Check its quotes."
+        ) from None
+    if delimiter == " ":
+        rows = [row if row[-1:] != [""] else row[:-1] for row in rows]
+    return Sheet(str(path), rows, delimiter, encoding if guessed else None)
+
+
+def _workbook(path: Path, content: bytes, wanted: str | None) -> list[Sheet]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        names = workbook.sheet_names
+        if wanted is not None:
+            known = {str(number): name for number, name in enumerate(names, 1)} | {n: n for n in names}
+            if str(wanted) not in known:
+                raise InputError(f"{path}: has no sheet {wanted!r}. Its sheets are {', '.join(names)}.")
+            names = [known[str(wanted)]]
+        grids = {name: workbook.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+    except CalamineError as error:
+        raise InputError(f"{path}: cannot be read as a workbook ({error}).") from None
+    return [
+        Sheet(f"{path}, sheet {name}", [[to_text(cell) for cell in row] for row in grid])
+        for name, grid in grids.items()
+    ]

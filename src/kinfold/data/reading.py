@@ -1,0 +1,67 @@
+"""Read an event table for a model."""
+
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from kinfold.data.covariates import read_covariate, read_occasions
+from kinfold.data.dosing import read_doses
+from kinfold.data.events import Events, schedule_events
+from kinfold.data.fields import Fields
+from kinfold.data.kinds import read_kinds
+from kinfold.data.needs import PER_DOSE, Needs
+from kinfold.data.options import NO_OPTIONS, DataOptions
+from kinfold.data.periods import find_periods, may_restart
+from kinfold.data.rows import Rows
+from kinfold.data.samples import read_samples
+from kinfold.data.sources import table_from_file, table_from_frame
+from kinfold.data.subjects import first_rows, subject_keys
+from kinfold.data.times import read_times
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def read_events(
+    source: "str | PathLike[str] | pd.DataFrame",
+    needs: Needs,
+    options: DataOptions = NO_OPTIONS,
+    *,
+    scored: bool,
+) -> Events:
+    """Read a delimited file, a workbook or a frame, and check it against what the model needs.
+
+    `scored` is true for a fit, which must have observations that the model can produce. Otherwise
+    DV may be absent or a placeholder. Whatever cannot be read safely raises `InputError`.
+    """
+    if isinstance(source, str | PathLike):
+        table = table_from_file(Path(source), options)
+    else:
+        table = table_from_frame(source, options)
+    fields = Fields(table, needs, options)
+    firsts = first_rows(fields.roles["ID"])
+    kinds = read_kinds(fields)
+    restarts = may_restart(fields, needs, kinds, firsts)
+    times = read_times(fields, needs.time_unit, firsts, restarts)
+    rows = Rows(
+        needs=needs,
+        fields=fields,
+        subjects=subject_keys(fields.roles["ID"], firsts, times.clock, kinds.dose),
+        firsts=firsts,
+        kinds=kinds,
+        times=times,
+        periods=find_periods(fields, kinds, firsts, times, restarts),
+        dosing=read_doses(fields, needs, kinds, times),
+        samples=read_samples(fields, needs, kinds, firsts, scored=scored),
+        covariates=tuple(
+            read_covariate(fields.variables[need.name], need, firsts) for need in needs.covariates
+        ),
+        occasions={
+            name: read_occasions(fields.variables[name], firsts)
+            for name in needs.occasions
+            if name != PER_DOSE
+        },
+    )
+    return schedule_events(rows, np.empty(0))

@@ -1,0 +1,194 @@
+"""A table from a file or a frame: its header, and the rows that are neither blank nor comments."""
+
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from kinfold.data.cells import Cells, Numbers, Texts, to_text
+from kinfold.data.files import Sheet, read_bytes, read_sheets
+from kinfold.data.headers import Headers
+from kinfold.data.limits import MAX_ROWS, MAX_TITLE_ROWS
+from kinfold.data.options import DataOptions
+from kinfold.data.table import Table, counted
+from kinfold.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_FRAME = "data frame"
+
+
+def table_from_file(path: Path, options: DataOptions) -> Table:
+    content = read_bytes(path)
+    sheet, header_row = _choose(read_sheets(path, content, options), options)
+    headers = list(options.names) or _header_cells(sheet, header_row)
+    _check_headers(sheet.name, headers, len(sheet.rows) - header_row - 1)
+
+    marks = _comment_marks(headers[0])
+    rows, numbers, comments = [], [], []
+    for number, row in enumerate(islice(sheet.rows, header_row + 1, None), header_row + 2):
+        first = row[0].strip() if row else ""
+        if first.startswith(marks):
+            comments.append(number)
+        elif first or any(cell.strip() for cell in row):
+            rows.append(row)
+            numbers.append(number)
+    if not rows:
+        raise InputError(f"{sheet.name}: has no data rows.")
+    _check_widths(sheet.name, headers, rows, numbers, options)
+
+    columns = [Texts.of(cells) for cells in zip(*rows, strict=True)]
+    named = {header: cells for header, cells in zip(headers, columns, strict=False) if header}
+    table = Table(sheet.name, named, np.array(numbers), content, sheet.delimiter, sheet.guessed_encoding)
+    if unnamed := sum(any(cells.labels) for cells in columns) - sum(any(c.labels) for c in named.values()):
+        table.warnings.append(f"Left out {counted(unnamed, 'column')} without a name.")
+    _note_comments(table, comments)
+    return table
+
+
+def table_from_frame(frame: "pd.DataFrame", options: DataOptions) -> Table:
+    import pandas as pd
+
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(f"The data must be a file or a pandas frame, not {type(frame).__name__}.")
+    headers = list(options.names) or _unmarked([to_text(name).strip() for name in frame.columns.tolist()])
+    if len(headers) != frame.shape[1]:
+        raise InputError(f"{_FRAME}: has {frame.shape[1]} columns, but {len(headers)} names were given.")
+    _check_headers(_FRAME, headers, len(frame))
+    pairs = zip(headers, frame.items(), strict=True)
+    columns = {header: _cells(series) for header, (_, series) in pairs if header}
+    if not len(frame) or not columns:
+        raise InputError(f"{_FRAME}: has no data rows.")
+    table = Table(_FRAME, columns, np.arange(2, len(frame) + 2), columns)
+
+    first_header, first = next(iter(columns.items()))
+    skipped = first.missing
+    if skipped.any():
+        skipped = np.logical_and.reduce([cells.missing for cells in columns.values()])
+    if isinstance(first, Texts):
+        marks = _comment_marks(first_header)
+        comments = first.matching(lambda label: label.startswith(marks))
+        _note_comments(table, table.row_numbers[comments].tolist())
+        skipped = skipped | comments
+    if skipped.all():
+        table.fail("has no data rows.")
+    return table.take((~skipped).nonzero()[0]) if skipped.any() else table
+
+
+def _cells(series: "pd.Series[Any]") -> Cells:
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf":
+        values = series.to_numpy()
+        if values.dtype.kind == "f" and values.itemsize < 8:
+            # Widening 0.1 in binary would give 0.10000000149, and part a dose from its sample.
+            return Numbers(values.astype(str).astype(np.float64))
+        # A copy, since some of this is read later, when the caller may have edited the frame.
+        return Numbers(values.copy())
+    try:
+        codes, distinct = series.factorize()
+    except TypeError:  # cells that hold lists
+        codes, distinct = series.astype(str).factorize()
+    # The code of a missing value, -1, finds the last label.
+    labels = Texts.of([*map(to_text, distinct.tolist()), *([""] if codes.min(initial=0) < 0 else [])])
+    return Texts(labels.codes[codes], labels.labels)
+
+
+def _comment_marks(first_header: str) -> tuple[str, ...]:
+    return ("#", "@", "C", "c") if first_header.upper() == "C" else ("#", "@")
+
+
+def _note_comments(table: Table, numbers: Sequence[int]) -> None:
+    if numbers:
+        table.warnings.append(
+            f"Skipped {counted(len(numbers), 'row')} marked as comments, from row {numbers[0]}."
+        )
+
+
+def _unmarked(headers: list[str]) -> list[str]:
+    """`#ID` is ID."""
+    return [header.lstrip("#@").strip() or header for header in headers[:1]] + headers[1:]
+
+
+def _header_cells(sheet: Sheet, index: int) -> list[str]:
+    cells = [cell.strip() for cell in sheet.rows[index]]
+    if sheet.delimiter != " ":
+        return _unmarked(cells)
+    headers: list[str] = []
+    for cell in cells[1:] if cells[:1] in (["#"], ["@"]) else cells:
+        if headers and cell.startswith(("[", "(")):
+            headers[-1] += f" {cell}"
+        else:
+            headers.append(cell)
+    return _unmarked(headers)
+
+
+def _find_header(sheet: Sheet, options: DataOptions) -> int | None:
+    """The first row that names ID and TIME. One behind `#` gives way to a plain one among the comments."""
+    commented = None
+    for index, row in enumerate(islice(sheet.rows, MAX_TITLE_ROWS)):
+        text = "".join(row).strip()
+        is_comment = text.startswith(("#", "@"))
+        headers = Headers(_header_cells(sheet, index), options.columns)
+        if all(headers.playing(role) or headers.called(role) for role in ("ID", "TIME")):
+            if not is_comment:
+                return index
+            commented = index if commented is None else commented
+        elif commented is not None and text and not is_comment:
+            break
+    return commented
+
+
+def _choose(sheets: list[Sheet], options: DataOptions) -> tuple[Sheet, int]:
+    """The sheet that holds the table, and the position of its header: -1 if it has none."""
+    sheets = [sheet for sheet in sheets if sheet.rows] or sheets
+    found = [(sheet, row) for sheet in sheets if (row := _find_header(sheet, options)) is not None]
+    if not found and options.names:
+        found = [(sheet, -1) for sheet in sheets]
+    if len(found) > 1:
+        raise InputError(f"{found[0][0].name} and {found[1][0].name} both hold a table. Choose with --sheet.")
+    if found:
+        return found[0]
+    sheet = sheets[0]
+    widest = max(sheet.rows[:20], key=lambda row: sum(map(bool, row)), default=[])
+    raise InputError(
+        f"{sheet.name}: no row names both ID and TIME; the table seems to begin with {str(widest)[:200]}. "
+        "Say which columns they are (--column ID=SUBJECT --column TIME=HOURS), or name the columns of a "
+        "file without a header (--names ID,TIME,AMT,DV). If the cells are split wrongly, set --delimiter."
+    )
+
+
+def _check_headers(name: str, headers: list[str], rows: int) -> None:
+    if rows > MAX_ROWS:
+        raise InputError(f"{name}: has {rows:,} rows, above the limit of {MAX_ROWS:,}. Split it.")
+    earlier: dict[str, str] = {}
+    for header in filter(None, headers):
+        if header.upper() in earlier:
+            raise InputError(
+                f"{name}: the columns {earlier[header.upper()]} and {header} have the same name. "
+                "Rename one, or give all the names with --names."
+            )
+        earlier[header.upper()] = header
+
+
+def _check_widths(
+    name: str, headers: list[str], rows: list[list[str]], numbers: list[int], options: DataOptions
+) -> None:
+    widths = set(map(len, rows))
+    if len(widths) == 1:
+        # A closing delimiter on the header alone, or on every row alike, shifts nothing.
+        width = len(rows[0])
+        beyond = width > len(headers) and any("".join(row[len(headers) :]).strip() for row in rows)
+        if not beyond and not any(headers[width:]):
+            return
+    row, number = next(pair for pair in zip(rows, numbers, strict=True) if len(pair[0]) != len(headers))
+    subject = Headers(headers, options.columns).playing("ID")
+    position = headers.index(subject[0]) if subject else len(row)
+    place = f"row {number} (ID {row[position].strip()})" if position < len(row) else f"row {number}"
+    advice = (
+        "Give one name for each cell with --names."
+        if len(widths) == 1
+        else "Write a missing value as a dot, quote text that holds the delimiter, and start a note with #."
+    )
+    raise InputError(f"{name}, {place}: has {counted(len(row), 'cell')} under {len(headers)} names. {advice}")

@@ -1,0 +1,204 @@
+"""TIME, with any date, and the lengths of time in other columns, in the model's unit."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from kinfold.arrays import Flags, Floats
+from kinfold.data.calendars import day_numbers, is_date
+from kinfold.data.cells import Texts, to_number
+from kinfold.data.fields import Field, Fields
+from kinfold.data.headers import DATE_ROLES
+from kinfold.data.runs import Positions, lengths
+
+_HOUR = 3600.0
+_DAY = 24 * _HOUR
+_CLOCK = re.compile(
+    r"(-?)(\d{1,6}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?: ?([AP])M)?", re.ASCII | re.IGNORECASE
+)
+_STAMP = re.compile(
+    r"(?:(?P<date>.{6,20}?),?[T :])??(?P<clock>\d\d?:\d\d(?::[\d.]+)?(?: ?[AP]M)?)"
+    r" ?(?P<zone>Z|UTC|[-+](?:[01]\d|2[0-3])(?::?[0-5]\d)?)?",
+    re.ASCII | re.IGNORECASE,
+)
+_CLOCK_UNITS = re.compile(r"h|hrs?|hours?|.*h:mm(:ss)?", re.IGNORECASE)
+_DATE_HEADER = re.compile(r"dat[e123]|datum|^day$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Times:
+    # In the model's unit.
+    values: Floats
+    # As written, or in seconds for clock times; not measured from the subject's first row.
+    clock: Floats
+    # The unit of `values`, and that of TIME in the table.
+    unit: str | None
+    table_unit: str | None
+    # From the table's unit to the model's.
+    factor: float
+    from_clock: bool
+
+    def implied_unit(self, field: Field) -> str | None:
+        """The unit of time in a column that states none: that of TIME."""
+        if self.from_clock and self.factor != 1:
+            field.table.fail(
+                f"{field.header} could count time in hours, as the clock does, or in {self.unit}, as the "
+                f"model does. Say which with --unit {field.name}=UNIT."
+            )
+        return self.table_unit
+
+
+def read_times(fields: Fields, unit: str | None, firsts: Positions, may_go_back: Flags) -> Times:
+    field = fields.roles["TIME"]
+    field.refuse(field.cells.missing, "but every row needs a time.")
+    dates = next((fields.roles[role] for role in DATE_ROLES if role in fields.roles), None)
+    if dates is None and not _has_clock(field):
+        written = field.numbers()
+        unit = unit or field.unit
+        factor = field.factor(field.unit, unit)
+        return Times(written if factor == 1 else written * factor, written, unit, field.unit, factor, False)
+
+    if unit is None:
+        fields.table.fail(
+            "holds clock times or dates, so the model must state its unit of time, as in `time [h]`."
+        )
+    clock = _read_clock(fields, dates, firsts, may_go_back)
+    factor = field.factor("h", unit)
+    # Whole seconds are exact, so equal intervals give equal times in every subject.
+    return Times(_elapsed(clock, firsts) / _HOUR * factor, clock, unit, "h", factor, True)
+
+
+def read_lengths(field: Field, rows: Positions, times: Times) -> Floats:
+    """II or DUR on `rows`, with 0 for missing."""
+    if _has_clock(field):
+        if times.unit is None:
+            field.refuse(
+                field.cells.unreadable, "so the model must state its unit of time, as in `time [h]`."
+            )
+        values = _seconds_in(field, field.cells.texts)[rows] / _HOUR
+        unit: str | None = "h"
+    else:
+        values, unit = field.numbers()[rows], field.unit
+    values[np.isnan(values)] = 0
+    field.refuse(rows[values < 0], "but a length of time cannot be negative.")
+    return values * field.factor(unit or times.implied_unit(field), times.unit) if values.any() else values
+
+
+def _has_clock(field: Field) -> bool:
+    cells = field.cells
+    if not isinstance(cells, Texts) or not len(cells.unreadable):
+        return False
+    return any(":" in label for label in cells.labels) or is_date(cells.cell(cells.unreadable[0]))
+
+
+def _seconds(text: str) -> float:
+    """`14:45`, `2:45 PM` and `14.75` are the same."""
+    match = _CLOCK.fullmatch(text)
+    if match is None:
+        return round(to_number(text) * _HOUR, 9)
+    sign, hours, minutes, seconds, half = match.groups()
+    if half and (sign or not 1 <= int(hours) <= 12):
+        return np.nan
+    hour = int(hours) % 12 + 12 * (half.upper() == "P") if half else int(hours)
+    return (-1 if sign else 1) * (hour * _HOUR + int(minutes) * 60 + float(seconds or 0))
+
+
+def _seconds_in(field: Field, clocks: Texts) -> Floats:
+    seconds = clocks.each(_seconds)
+    field.refuse(
+        ~np.isfinite(seconds) & ~clocks.missing, "which is neither a number nor a time such as 14:45."
+    )
+    if field.unit and not all(":" in label for label in clocks.labels if label.strip("0")):
+        # Plain numbers beside a clock are hours, which a stated unit must not contradict.
+        if not re.fullmatch(r"h|hr|hours?|h+:mm(:ss)?", field.unit, re.IGNORECASE):
+            field.table.fail(
+                f"{field.header} is said to be in {field.unit}, but goes with a clock or a date."
+            )
+    return seconds
+
+
+def _split(text: str) -> tuple[str, str, str]:
+    """The date, clock and zone of a cell of TIME, each empty if absent."""
+    if match := _STAMP.fullmatch(text):
+        return match["date"] or "", match["clock"], match["zone"] or ""
+    return (text, "", "") if is_date(text) else ("", text, "")
+
+
+def _zone_seconds(zone: str) -> float:
+    digits = zone[1:].replace(":", "")
+    if not digits.isdigit():
+        return 0.0
+    return (-1 if zone[0] == "-" else 1) * (int(digits[:2]) * _HOUR + int(digits[2:] or 0) * 60)
+
+
+def _read_clock(fields: Fields, dates: Field | None, firsts: Positions, may_go_back: Flags) -> Floats:
+    field = fields.roles["TIME"]
+    texts = field.cells.texts
+    parts = {label: _split(label) for label in texts.labels}
+    days = texts.relabelled(lambda label: parts[label][0])
+    clocks = texts.relabelled(lambda label: parts[label][1])
+    zones = texts.relabelled(lambda label: parts[label][2])
+    # A workbook hands over midnight as a bare date.
+    from_workbook = fields.table.delimiter is None and isinstance(fields.table.content, bytes)
+    for part, name in (
+        (days, "date"),
+        (zones, "time zone"),
+        *([] if from_workbook else [(clocks, "time of day")]),
+    ):
+        if any(part.labels):
+            field.refuse(part.missing, f"with no {name}, though other rows have one.")
+    seconds = np.where(clocks.missing, 0, _seconds_in(field, clocks))
+
+    if any(days.labels):
+        # TIME holds its own dates; a date role can still state their order.
+        role, dates = dates.name if dates and dates.header == field.header else "DATE", field
+    elif dates is None:
+        _refuse_unread_dates(fields)
+        return seconds - zones.each(_zone_seconds)
+    else:
+        role, days = dates.name, dates.cells.texts
+        dates.refuse(days.missing, "but every row needs a date.")
+    field.refuse(
+        (seconds < 0) | (seconds > _DAY),
+        f"which is no time of day. If TIME is already elapsed time, leave the date unread: --column {role}=",
+    )
+    candidates = day_numbers(days, role, typed=fields.table.delimiter is None)
+    return _choose_order(dates, candidates, seconds - zones.each(_zone_seconds), firsts, may_go_back)
+
+
+def _refuse_unread_dates(fields: Fields) -> None:
+    """Clock times from different days can happen to be in order, and would pass for one day."""
+    if any(role in fields.headers.mapping for role in DATE_ROLES):
+        return
+    for other in fields.others():
+        if _DATE_HEADER.search(other.name):
+            fields.table.fail(
+                f"TIME is clock time, and {other.header} may be its date. If so, give --column "
+                f"DATE={other.header} (DAT1 for day first, DAT2 for year first). If not, give --column DATE="
+            )
+
+
+def _choose_order(
+    dates: Field, candidates: list[Floats], seconds: Floats, firsts: Positions, may_go_back: Flags
+) -> Floats:
+    valid = [days for days in candidates if not np.isnan(days).any()]
+    if not valid:
+        furthest = max(candidates, key=lambda days: int(np.isnan(days).argmax()))
+        dates.refuse(np.isnan(furthest), "which is not a date in the same form and order as the other rows.")
+    # Counting from the earliest day keeps fractions of a second.
+    clocks = [(days - days.min() + 1) * _DAY + seconds for days in valid]
+    ordered = [clock for clock in clocks if not ((clock[1:] < clock[:-1]) & ~may_go_back[1:]).any()]
+    # If no order works, the check on time going back will say where.
+    chosen, *rivals = ordered or clocks[:1]
+    for rival in rivals:
+        dates.refuse(
+            np.abs(_elapsed(rival, firsts) - _elapsed(chosen, firsts)) > 1,
+            "and the order of day, month and year is not clear. Write ISO dates (2021-04-03), or give "
+            f"--column DAT1={dates.header} for day first, DAT2 for year first, or MDY for month first.",
+        )
+    return chosen
+
+
+def _elapsed(clock: Floats, firsts: Positions) -> Floats:
+    return np.subtract(clock, clock[firsts].repeat(lengths(firsts, len(clock))))
