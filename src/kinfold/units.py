@@ -38,7 +38,8 @@ NAMES = (*_DEFINITIONS, *_PURE_NUMBERS)
 
 _SPELLINGS = {
     "ug": "mcg", "kg": "Kg kgs", "lb": "lbs", "inch": "in inches", "umol": "mcmol",
-    "L": "l liter liters litre litres", "dL": "dl", "mL": "ml", "uL": "ul mcL", "nL": "nl", "pL": "pl", "fL": "fl",
+    "L": "l liter liters litre litres", "dL": "dl", "mL": "ml", "uL": "ul mcL",
+    "nL": "nl", "pL": "pl", "fL": "fl",
     "s": "sec second seconds", "ms": "msec", "min": "mins minute minutes", "h": "hr hrs hour hours",
     "day": "d days", "week": "wk wks weeks", "month": "mo months", "year": "y yr yrs years",
     "IU": "U iu unit units", "kIU": "kU", "mIU": "mU", "uIU": "uU", "mEq": "meq",

@@ -1,0 +1,146 @@
+"""From a file or a string to a checked model."""
+
+import codecs
+import os
+from pathlib import Path
+
+import numpy as np
+
+from kinfold.data.needs import PER_DOSE
+from kinfold.errors import InputError
+from kinfold.model import limits
+from kinfold.model.declarations import Uncertainty, name_key
+from kinfold.model.faults import Fault, Located, suggestion
+from kinfold.model.lowering import lower
+from kinfold.model.model import Model, check_uncertain_names
+from kinfold.model.names import check_names
+from kinfold.model.parser import parse_statements
+from kinfold.model.printing import Layout
+from kinfold.model.syntax import Statements
+from kinfold.model.variability import check_link, check_positive_definite
+
+
+def read_model(path: str | os.PathLike[str]) -> Model:
+    """Read a `.kin` file. Without a `model` line, the model takes the name of the file."""
+    origin = os.fspath(path)
+    try:
+        with open(origin, "rb") as file:
+            content = file.read(limits.FILE_SIZE + 1)
+    except OSError as error:
+        raise InputError(f"{origin}: the model cannot be read ({error.strerror}).") from None
+    _check_size(len(content), origin)
+    # Some Windows tools write UTF-16 unless they are told otherwise.
+    encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
+    try:
+        text = content.decode(encoding)
+    except UnicodeDecodeError as error:
+        position = len(_normalised(content[: error.start].decode(encoding, "replace")))
+        fault = Fault("This is not UTF-8 text. Save the file as UTF-8.", position)
+        raise fault.explain(_normalised(content.decode(encoding, "replace")), origin) from None
+    return parse_model(text, origin)
+
+
+def parse_model(text: str, origin: str = "<model>") -> Model:
+    """Check a model's text. `origin` is the file that errors name."""
+    _check_size(len(text), origin)
+    text = _normalised(text)
+    try:
+        return _build(text, Path(origin).stem.strip("<>"))
+    except Fault as fault:
+        raise fault.explain(text, origin) from None
+    except InputError as error:
+        raise InputError(f"{origin}: {error}") from None
+
+
+def _check_size(size: int, origin: str) -> None:
+    if size > limits.FILE_SIZE:
+        raise InputError(f"{origin}: a model is limited to {limits.FILE_SIZE:,} bytes. Is this a .kin file?")
+
+
+def _normalised(text: str) -> str:
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _build(text: str, default_name: str) -> Model:
+    statements = parse_statements(text)
+    check_names(statements)
+    _check_occasions(statements)
+    _check_correlations(statements)
+    lowered, header = lower(statements), statements.header
+    return Model(
+        name=header.get("model", default_name),
+        source=header.get("source"),
+        parameters=tuple(parameter for _, parameter in statements.parameters),
+        effects=tuple(effect for _, effect in statements.effects),
+        correlations=tuple(link for _, _, link in statements.correlations),
+        needs=lowered.needs,
+        inputs=tuple(unknown.name.word for unknown in statements.inputs),
+        nodes_by_name=lowered.nodes_by_name,
+        units_by_name=lowered.units_by_name,
+        ranges=statements.ranges,
+        uncertainty=_uncertainty(statements),
+        seen=statements.seen,
+        conversions=_with_line_numbers(lowered.conversions, text),
+        _equations=lowered.equations,
+        _layout=Layout(text, statements.editable, "model" in header, "format" in header),
+    )
+
+
+def _with_line_numbers(remarks: list[tuple[int, str]], text: str) -> tuple[str, ...]:
+    sentences, line, counted = [], 1, 0
+    for position, remark in sorted(remarks):
+        line, counted = line + text.count("\n", counted, position), position
+        sentences.append(f"Line {line}: {remark}")
+    return tuple(sentences)
+
+
+def _check_occasions(statements: Statements) -> None:
+    spellings: dict[str, str] = {}
+    for name, effect in statements.effects:
+        if effect.per is None or effect.per == PER_DOSE:
+            continue
+        if effect.per.lower() == "subject":
+            raise Fault(
+                "A random effect is drawn per subject when it has no 'per'. Remove it.", name.position
+            )
+        first = spellings.setdefault(effect.per.casefold(), effect.per)
+        if first != effect.per:
+            raise Fault(f"{first} and {effect.per} are the same column. Spell it one way.", name.position)
+
+
+def _check_correlations(statements: Statements) -> None:
+    effects = {effect.name: effect for _, effect in statements.effects}
+    met: set[tuple[str, ...]] = set()
+    for first, second, link in statements.correlations:
+        for word, position in (first, second):
+            if word not in effects:
+                raise Fault(f"'{word}' is not a random effect.{suggestion(word, effects)}", position)
+        if name_key(link.name) in met:
+            raise Fault(f"{first.word} and {second.word} are linked twice.", first.position)
+        met.add(name_key(link.name))
+        with Located(first.position):
+            check_link(effects[first.word], effects[second.word])
+    if statements.correlations:
+        with Located(statements.correlations[-1][0].position):
+            check_positive_definite(list(effects.values()), [link for _, _, link in statements.correlations])
+
+
+def _uncertainty(statements: Statements) -> Uncertainty | None:
+    rows = statements.uncertainty
+    if not rows:
+        return None
+    parameters, effects = [p for _, p in statements.parameters], [e for _, e in statements.effects]
+    for count, (name, row) in enumerate(rows, 1):
+        if len(row) != count:
+            raise Fault(
+                f"This is uncertainty line {count}, so it needs as many numbers, not {len(row)}.",
+                name.position,
+            )
+        with Located(name.position):
+            check_uncertain_names([name.word], parameters, effects)
+    names = tuple(name.word for name, _ in rows)
+    triangle = np.zeros((len(rows), len(rows)))
+    triangle[np.tril_indices(len(rows))] = [number for _, row in rows for number in row]
+    with Located(rows[-1][0].position):
+        check_uncertain_names(names, parameters, effects)
+        return Uncertainty(names, triangle)
