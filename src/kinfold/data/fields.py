@@ -232,15 +232,18 @@ class Fields:
     def _field(self, name: str, header: str) -> Field:
         bare, unit = name_and_unit(header)
         keys = [header.upper(), bare.upper(), name.upper()]
-        # Where a column plays two roles, or another has taken its own, options by that name are not ours.
-        if keys[1] != keys[2] and (keys[1] in ROLES or keys[1] in self.headers.mapping):
-            own = self.headers.playing(bare) == [header]
-            unit = self.units.get(keys[1], unit) if own else unit
-            keys = keys[2:]
-        meanings: dict[str, str] = {}
+        players = self.headers.playing(bare) if keys[1] != keys[2] else []
+        # An option by the column's own name is not ours if another column has been given that name.
+        if players and header not in players:
+            keys = [key for key in keys if key != bare.upper()]
         for key in keys:
             unit = self.units.get(key, unit)
-            meanings |= {str(code): str(meaning) for code, meaning in self._levels.get(key, {}).items()}
+        # A column that plays two roles has one unit, but its codes have a meaning in each.
+        if players and bare.upper() in ROLES:
+            keys = keys[-1:]
+        meanings = {
+            str(code): str(meaning) for key in keys for code, meaning in self._levels.get(key, {}).items()
+        }
         cells = self.table.columns[header]
         return Field(
             name, header, cells.texts.recoded(meanings) if meanings else cells, unit or None, self.table

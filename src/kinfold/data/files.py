@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kinfold.data.cells import to_text
-from kinfold.data.limits import MAX_FILE_BYTES
+from kinfold.data.limits import MAX_FILE_BYTES, MAX_SHEET_CELLS
 from kinfold.data.options import DataOptions
 from kinfold.errors import InputError
 
@@ -33,13 +33,12 @@ class Sheet:
 def read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            content = b"" if path.stat().st_size > MAX_FILE_BYTES else file.read(MAX_FILE_BYTES + 1)
-        size = max(len(content), path.stat().st_size)
+            content = file.read(MAX_FILE_BYTES + 1)
     except (OSError, ValueError) as error:
         raise InputError(f"{path}: cannot be read: {getattr(error, 'strerror', error)}.") from None
-    if size > MAX_FILE_BYTES:
+    if len(content) > MAX_FILE_BYTES:
         raise InputError(f"{path}: is larger than the limit of {MAX_FILE_BYTES // 10**6} MB. Split it.")
-    if not content.strip():
+    if not content or content.isspace():
         raise InputError(f"{path}: is empty.")
     return content
 
@@ -83,9 +82,20 @@ def _delimited(path: Path, content: bytes, options: DataOptions) -> Sheet:
         raise InputError(
             f"{path}, row {len(rows) + 1}: cannot be split ({error}). Check its quotes."
         ) from None
+    if reader.line_num > len(rows):
+        _refuse_quoted_rows(path, rows, delimiter)
     if delimiter == " ":
         rows = [row if row[-1:] != [""] else row[:-1] for row in rows]
     return Sheet(str(path), rows, delimiter, encoding if guessed else None)
+
+
+def _refuse_quoted_rows(path: Path, rows: list[list[str]], delimiter: str) -> None:
+    """Two stray quotes, such as ditto marks, turn the rows between them into one cell."""
+    for number, row in enumerate(rows, 1):
+        if any(("\n" in cell or "\r" in cell) and cell.count(delimiter) >= len(row) - 1 > 0 for cell in row):
+            raise InputError(
+                f"{path}, row {number}: a quote opens here and takes in the next row. Remove it."
+            )
 
 
 def _workbook(path: Path, content: bytes, wanted: str | None) -> list[Sheet]:
@@ -99,7 +109,14 @@ def _workbook(path: Path, content: bytes, wanted: str | None) -> list[Sheet]:
             if str(wanted) not in known:
                 raise InputError(f"{path}: has no sheet {wanted!r}. Its sheets are {', '.join(names)}.")
             names = [known[str(wanted)]]
-        grids = {name: workbook.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+        sheets = [workbook.get_sheet_by_name(name) for name in names]
+        for sheet in sheets:
+            if sheet.end and (sheet.end[0] + 1) * (sheet.end[1] + 1) > MAX_SHEET_CELLS:
+                raise InputError(
+                    f"{path}, sheet {sheet.name}: reaches row {sheet.end[0] + 1:,} and column "
+                    f"{sheet.end[1] + 1:,}, past the limit of {MAX_SHEET_CELLS:,} cells. Clear stray ones."
+                )
+        grids = {sheet.name: sheet.to_python(skip_empty_area=False) for sheet in sheets}
     except CalamineError as error:
         raise InputError(f"{path}: cannot be read as a workbook ({error}).") from None
     return [

@@ -1,5 +1,6 @@
 """How to read a table without editing it, and the spellings in which users say so."""
 
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -9,6 +10,13 @@ from typing import Any
 from kinfold.errors import InputError
 
 Pairs = str | Iterable[str] | Mapping[str, Any]
+
+
+def _listed(given: object) -> list[str]:
+    if given is None:
+        return []
+    items = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    return [str(item).strip() for item in items]
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,10 @@ class DataOptions:
     sheet: str | None = None
     # Column names for a file that has none, or in place of those that it has.
     names: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        # Taken letter by letter, the text "-99" would make every 9 missing.
+        object.__setattr__(self, "missing", tuple(_listed(self.missing)))
 
 
 NO_OPTIONS = DataOptions()
@@ -99,23 +111,16 @@ def read_options(path: str | PathLike[str]) -> DataOptions:
     return options
 
 
-def _listed(given: object) -> list[str]:
-    if given is None:
-        return []
-    items = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    return [str(item).strip() for item in items]
-
-
 def _pairs(given: Pairs | None, example: str) -> list[tuple[str, Any]]:
     if isinstance(given, Mapping):
         return [(str(name).strip(), value) for name, value in given.items()]
     pairs = []
     for text in _listed(given):
-        # Split at the last sign, since a code may hold one: `CLASS:>=50=normal`.
-        name, equals, value = text.rpartition("=")
-        if not equals or not name.strip():
+        # A code may hold a comparison: `CLASS:>=50=normal`.
+        name, *value = re.split(r"(?<![<>])=", text, maxsplit=1)
+        if not value or not name.strip():
             raise InputError(f"{text!r} is not of the form {example}.")
-        pairs.append((name.strip(), value))
+        pairs.append((name.strip(), value[0]))
     return pairs
 
 

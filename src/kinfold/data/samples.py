@@ -8,6 +8,7 @@ from kinfold.arrays import Flags, Floats, Indices
 from kinfold.data.cells import identities
 from kinfold.data.censoring import Readings, other_ends, read_values
 from kinfold.data.fields import Field, Fields
+from kinfold.data.headers import spelling
 from kinfold.data.kinds import Kinds
 from kinfold.data.needs import Needs
 from kinfold.data.runs import NOWHERE, Positions, flags_at
@@ -44,6 +45,8 @@ def read_samples(fields: Fields, needs: Needs, kinds: Kinds, firsts: Positions, 
         _warn_of_pooling(fields, needs, rows)
     else:
         rows = _with_endpoint(fields, needs, rows, endpoint, scored=scored)
+    if readings.side is None:
+        _warn_of_unread_flags(fields, rows)
     dv_factors = _factors(fields, needs, dv)
     observations = _observations(fields, needs, rows, endpoint[rows], readings, dv_factors)
     if scored:
@@ -110,6 +113,15 @@ def _warn_of_pooling(fields: Fields, needs: Needs, rows: Positions) -> None:
         f"Every observation is taken as {needs.endpoints[0].name}, though {field.header} differs from the "
         "first sample's on {rows}. If they measure something else, leave them out with --where.",
     )
+
+
+def _warn_of_unread_flags(fields: Fields, rows: Positions) -> None:
+    for header, cells in fields.table.columns.items():
+        if spelling(header) in ("BQL", "BLOQ", "BLLOQ", "CENSORED"):
+            fields.table.warn(
+                rows[cells.floats[rows] == 1],
+                f"{header} is 1 on {{rows}} scored as measured. To censor them, give --column BLQ={header}.",
+            )
 
 
 def _with_endpoint(

@@ -42,7 +42,8 @@ def order_steps(rows: Rows, grid: Floats) -> Steps:
 
 def _slack(time: Floats, start: Floats, grid: Floats) -> Floats:
     """The rounding in a time that was counted up from a period's start or from the grid's."""
-    return ROUNDING * (np.abs(time) + np.abs(start) + float(np.abs(grid[:1]).sum()))
+    size: Floats = np.abs(time) + np.abs(start) + np.abs(grid[:1]).sum()
+    return ROUNDING * size
 
 
 def _pairs(period: Positions, time: Floats) -> NDArray[np.complex128]:

@@ -109,12 +109,12 @@ def _seconds_in(field: Field, clocks: Texts) -> Floats:
     field.refuse(
         ~np.isfinite(seconds) & ~clocks.missing, "which is neither a number nor a time such as 14:45."
     )
-    if field.unit and not all(":" in label for label in clocks.labels if label.strip("0")):
-        # Plain numbers beside a clock are hours, which a stated unit must not contradict.
-        if not re.fullmatch(r"h|hr|hours?|h+:mm(:ss)?", field.unit, re.IGNORECASE):
-            field.table.fail(
-                f"{field.header} is said to be in {field.unit}, but goes with a clock or a date."
-            )
+    # `5:30` under a header in minutes may well be minutes and seconds.
+    if field.unit and not _CLOCK_UNITS.fullmatch(field.unit):
+        field.table.fail(
+            f"{field.header} is said to be in {field.unit}, but a clock time, or a time beside a date, is in "
+            f"hours. If it is, give --unit {field.name}=h."
+        )
     return seconds
 
 
@@ -182,13 +182,16 @@ def _refuse_unread_dates(fields: Fields) -> None:
 def _choose_order(
     dates: Field, candidates: list[Floats], seconds: Floats, firsts: Positions, may_go_back: Flags
 ) -> Floats:
+    def goes_back(clock: Floats) -> Flags:
+        return (clock < np.roll(clock, 1)) & ~may_go_back
+
     valid = [days for days in candidates if not np.isnan(days).any()]
     if not valid:
         furthest = max(candidates, key=lambda days: int(np.isnan(days).argmax()))
         dates.refuse(np.isnan(furthest), "which is not a date in the same form and order as the other rows.")
     # Counting from the earliest day keeps fractions of a second.
     clocks = [(days - days.min() + 1) * _DAY + seconds for days in valid]
-    ordered = [clock for clock in clocks if not ((clock[1:] < clock[:-1]) & ~may_go_back[1:]).any()]
+    ordered = [clock for clock in clocks if not goes_back(clock).any()]
     # If no order works, the check on time going back will say where.
     chosen, *rivals = ordered or clocks[:1]
     for rival in rivals:
@@ -197,8 +200,17 @@ def _choose_order(
             "and the order of day, month and year is not clear. Write ISO dates (2021-04-03), or give "
             f"--column DAT1={dates.header} for day first, DAT2 for year first, or MDY for month first.",
         )
+    if 0 < len(ordered) < len(clocks):
+        # One mistyped date could have ruled out the right order.
+        rejected = np.logical_or.reduce([goes_back(clock) for clock in clocks])
+        dates.table.warn(
+            rejected,
+            "The dates are read in the one order of day, month and year that keeps time rising; in another, "
+            "it would go back on {rows}.",
+        )
     return chosen
 
 
 def _elapsed(clock: Floats, firsts: Positions) -> Floats:
-    return np.subtract(clock, clock[firsts].repeat(lengths(firsts, len(clock))))
+    elapsed: Floats = clock - clock[firsts].repeat(lengths(firsts, len(clock)))
+    return elapsed
