@@ -5,7 +5,10 @@ from kinfold.jit.values import TRUE, Number, Value, index, real, tracer
 
 def size(name: str) -> Value:
     """A whole number passed to the kernel under this name."""
-    return tracer().record("size", "index", data=name)
+    current = tracer()
+    if ("size", name) not in current.known:
+        current.known["size", name] = current.record("size", "index", data=name)
+    return current.known["size", name]
 
 
 def lane() -> Value:

@@ -1,0 +1,101 @@
+"""What the equations' form allows: which nodes change with time, and which propagators apply."""
+
+import functools
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from kinfold.model.equations import Equations, Node
+
+Solver = Literal["closed form", "matrix exponential", "Dormand-Prince", "Rodas4"]
+
+_CLOCKS = ("time", "since_dose")
+
+
+@dataclass(frozen=True)
+class Structure:
+    # Per node: the states that it reads, and whether it can change while the covariates do not.
+    reads: tuple[frozenset[int], ...]
+    dynamic: tuple[bool, ...]
+    # The derivatives depend on time or on the last dose, and not only on the states.
+    forced: bool
+    # The derivatives are affine in the states, with coefficients that are not forced.
+    linear: bool
+    # Comparisons in the derivatives that flip at a time which can be worked out beforehand.
+    switches: tuple[int, ...]
+    # States that feed others and are fed by none.
+    depots: tuple[int, ...]
+    # The first choice, and the one for the subjects that it cannot take.
+    solvers: tuple[Solver, Solver]
+
+
+def closure(nodes: tuple[Node, ...], roots: Iterable[int], known: Iterable[int] = ()) -> list[int]:
+    """The roots and all that they need, in order, not looking behind `known` nodes."""
+    found, stops = set(roots), set(known)
+    pending = [node for node in found if node not in stops]
+    while pending:
+        for operand in nodes[pending.pop()].operands:
+            if operand not in found:
+                found.add(operand)
+                if operand not in stops:
+                    pending.append(operand)
+    return sorted(found)
+
+
+@functools.lru_cache(maxsize=256)
+def structure_of(equations: Equations) -> Structure:
+    nodes = equations.nodes
+    reads: list[frozenset[int]] = []
+    timed: list[bool] = []
+    forced: list[bool] = []
+    for operation, operands, constant in nodes:
+        own = frozenset([int(constant)] if operation == "state" else [])
+        reads.append(own.union(*(reads[operand] for operand in operands)))
+        interpolated = operation == "covariate" and equations.covariates[int(constant)] == "linear"
+        timed.append(operation in _CLOCKS or interpolated or any(timed[operand] for operand in operands))
+        forced.append(timed[-1] or operation == "last_dose" or any(forced[operand] for operand in operands))
+
+    affine_in_states, affine_in_time = _affine(nodes, [bool(read) for read in reads]), _affine(nodes, timed)
+    switches = tuple(
+        node
+        for node in closure(nodes, equations.derivatives)
+        if nodes[node].operation in ("lt", "le")
+        and timed[node]
+        and not reads[node]
+        and all(affine_in_time[operand] for operand in nodes[node].operands)
+    )
+    is_forced = any(forced[node] for node in equations.derivatives)
+    linear = not is_forced and all(affine_in_states[node] for node in equations.derivatives)
+    sources = [reads[node] - {state} for state, node in enumerate(equations.derivatives)]
+    depots = tuple(s for s in range(len(sources)) if not sources[s] and any(s in fed for fed in sources))
+    solvers: tuple[Solver, Solver] = ("Dormand-Prince", "Rodas4")
+    if linear:
+        closed = _is_small_exchange({s: fed for s, fed in enumerate(sources) if s not in depots})
+        solvers = ("closed form" if closed else "matrix exponential", "matrix exponential")
+    dynamic = tuple(bool(read) or moved for read, moved in zip(reads, forced, strict=True))
+    return Structure(tuple(reads), dynamic, is_forced, linear, switches, depots, solvers)
+
+
+def _affine(nodes: tuple[Node, ...], varies: list[bool]) -> list[bool]:
+    """Per node: whether it is a constant plus constant multiples of the leaves that vary."""
+    affine: list[bool] = []
+    for position, (operation, operands, _) in enumerate(nodes):
+        varying = [varies[operand] for operand in operands]
+        keeps_form = (
+            operation in ("add", "sub", "neg")
+            or (operation == "mul" and not all(varying))
+            or (operation == "div" and not varying[1])
+            or (operation == "if" and not varying[0])
+        )
+        constant_or_leaf = not varies[position] or not operands
+        affine.append(constant_or_leaf or (keeps_form and all(affine[operand] for operand in operands)))
+    return affine
+
+
+def _is_small_exchange(sources: dict[int, frozenset[int]]) -> bool:
+    """At most three states, each of which reaches every other."""
+    return len(sources) <= 3 and all(
+        source == state or source in fed or any(source in sources.get(between, ()) for between in fed)
+        for state, fed in sources.items()
+        for source in sources
+    )

@@ -1,0 +1,228 @@
+"""A population fit from start to finish: search, judge the result, and measure its uncertainty."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kinfold import jit
+from kinfold.arrays import Flags, Floats
+from kinfold.data import Events
+from kinfold.engine import Engine, Status, require_solved
+from kinfold.engine.distributions import NOISES
+from kinfold.errors import AnalysisError, InputError
+from kinfold.estimate.covariance import CovarianceKind, condition_number, covariance_in_space
+from kinfold.estimate.descent import Descent, Ending, descend
+from kinfold.estimate.identifiability import Identifiability, identifiability
+from kinfold.estimate.objective import Evaluation, Method, Objective
+from kinfold.estimate.priors import within_support
+from kinfold.estimate.space import Space
+from kinfold.model import Model, Uncertainty
+
+MOST_EFFECTS_PER_SUBJECT = 120
+
+
+@dataclass(frozen=True, eq=False)
+class Estimation:
+    # With the estimates, their uncertainty, and the covariates' ranges.
+    model: Model
+    engine: Engine
+    # The one used, which for `focei` on censored or Student rows is `laplace`.
+    method: Method
+    # None if nothing was estimated.
+    converged: bool | None
+    ofv: float
+    aic: float
+    bic: float
+    # By the names of `Uncertainty`; absent for what is fixed, on a bound or not identifiable.
+    standard_errors: Mapping[str, float]
+    covariance_kind: CovarianceKind | None
+    condition_number: float | None
+    # By random effect; absent where its SD is 0 or fewer than two subjects inform it.
+    shrinkage: Mapping[str, float]
+    # Per subject: its share of `ofv`, and its random effects and their variance, as in `engine.layout`.
+    shares: Floats
+    effects: Floats
+    effect_covariances: Floats
+    trace: tuple[float, ...]
+    evaluations: int
+    warnings: tuple[str, ...]
+
+
+def estimate(
+    model: Model,
+    events: Events,
+    machine: jit.Machine,
+    *,
+    method: Method = "focei",
+    optimise: bool = True,
+    covariance: CovarianceKind | None = "sandwich",
+    use_priors: bool = False,
+    progress: Callable[[int, float], None] = lambda step, objective: None,
+) -> Estimation:
+    engine = Engine(model.equations, events.schedule, machine)
+    if len(engine.layout) > MOST_EFFECTS_PER_SUBJECT:
+        raise InputError(
+            f"{events.name}: with its occasions a subject has {len(engine.layout)} random effects, and a fit "
+            f"takes at most {MOST_EFFECTS_PER_SUBJECT}. Group doses or visits into fewer occasions."
+        )
+    warnings: list[str] = []
+    if method == "focei" and _needs_exact_hessian(engine):
+        method = "laplace"
+        warnings.append(
+            "FOCEI has no form for censored or Student rows, so Laplace's exact Hessian was used."
+        )
+    bounded = replace(model, parameters=tuple(map(within_support, model.parameters))) if use_priors else model
+    space = Space(bounded, engine.layout)
+    if use_priors and covariance:
+        # The subjects' scores know nothing of the priors.
+        covariance = "hessian"
+    objective = Objective(engine, space, method, model.parameters if use_priors else ())
+    best = _first_evaluation(objective, events)
+    converged, trace, uncertainty = None, (best.value,), None
+    if optimise:
+        descent = descend(objective, best, progress) if space.names else Descent(best, Ending.MINIMUM, trace)
+        best, trace = descent.best, descent.trace
+        converged = descent.ending in (Ending.MINIMUM, Ending.KINK)
+        known = identifiability(space, best)
+        warnings += _verdict(descent.ending, known, space)
+        if covariance and converged:
+            covariance, uncertainty = _uncertainty(objective, best, known, covariance, warnings)
+
+    natural = space.natural(best.x)
+    names = [effect.name for effect in model.effects]
+    fitted = model
+    if optimise:
+        fitted = model.with_estimates(
+            {
+                parameter.name: float(x)
+                for parameter, x in zip(model.parameters, natural.parameters, strict=True)
+            },
+            dict(zip(names, natural.sds.tolist(), strict=True)),
+            {(names[j], names[i]): float(natural.correlations[i, j]) for j, i in space.pairs},
+            uncertainty,
+            events.seen,
+        )
+    ofv, root = float(best.shares.sum()), best.population.root
+    comparable, count = ofv + _log_jacobian(engine), len(space.names)
+    errors = np.sqrt(np.diagonal(uncertainty.covariance)).tolist() if uncertainty else []
+    return Estimation(
+        model=fitted,
+        engine=engine,
+        method=method,
+        converged=converged,
+        ofv=ofv,
+        aic=comparable + 2 * count,
+        bic=comparable + count * math.log(len(events.schedule.observations.step)),
+        standard_errors=dict(zip(uncertainty.names if uncertainty else (), errors, strict=True)),
+        covariance_kind=covariance if uncertainty else None,
+        condition_number=condition_number(np.asarray(uncertainty.covariance)) if uncertainty else None,
+        shrinkage=_shrinkage(engine, best.effects, names, natural.sds),
+        shares=best.shares,
+        effects=best.effects,
+        effect_covariances=root @ objective.curvature_inverse(best.modes) @ root.T,
+        trace=trace,
+        evaluations=objective.evaluations,
+        warnings=tuple(warnings),
+    )
+
+
+def _needs_exact_hessian(engine: Engine) -> bool:
+    observations, endpoints = engine.schedule.observations, engine.equations.endpoints
+    student = [position for position, endpoint in enumerate(endpoints) if endpoint.distribution == "student"]
+    return bool(observations.censoring.any() or (student and np.isin(observations.endpoint, student).any()))
+
+
+def _first_evaluation(objective: Objective, events: Events) -> Evaluation:
+    first = objective(objective.space.start)
+    assert first is not None, "the model has checked its correlations"
+    if objective.has_several_modes:
+        first = objective.explore(first)
+    for subject in np.flatnonzero(first.modes.status):
+        # These two come from the design, whatever the values: the row must change, not the start.
+        if (status := Status(first.modes.status[subject])) in (Status.ZERO_VARIANCE, Status.NOT_POSITIVE):
+            raise InputError(f"{events.locate(int(first.modes.step[subject]))}: {status.reason}.")
+    require_solved(first.modes.outcome, lambda step: f"At the model's own values, {events.locate(step)}")
+    if not math.isfinite(first.value):
+        lost = np.flatnonzero(~np.isfinite(first.shares + first.scores.sum(1)))
+        whose = f" for ID {events.schedule.subjects[lost[0]]}" if len(lost) else ""
+        raise AnalysisError(
+            f"At the model's own values the objective is not finite{whose}. Start nearer to the data; "
+            "with a prior, start where it allows."
+        )
+    return first
+
+
+def _verdict(ending: Ending, known: Identifiability, space: Space) -> Iterator[str]:
+    if ending is Ending.KINK:
+        yield (
+            f"The objective is not smooth at the estimates: {ending.value}. This happens where a lag or an "
+            "infusion's end falls on a sampling time. Standard errors are rough, and another start may end lower."
+        )
+    elif ending is not Ending.MINIMUM:
+        yield f"The fit did not converge: {ending.value}. Bound the parameters, or try other initial values."
+    for flags, sentence in (
+        (known.on_bound, "On a bound, so without a standard error: {}. Consider a simpler model."),
+        (
+            known.without_influence,
+            "Not identifiable: the data say next to nothing about {}. Fix or remove it.",
+        ),
+        (known.confounded, "Not identifiable: the data determine only a combination of {}. Fix one of them."),
+    ):
+        if flags.any():
+            yield sentence.format(", ".join(_chosen(space.labels, flags)))
+
+
+def _uncertainty(
+    objective: Objective, best: Evaluation, known: Identifiability, kind: CovarianceKind, warnings: list[str]
+) -> tuple[CovarianceKind, Uncertainty | None]:
+    if not known.determined.any():
+        return kind, None
+    if kind != "hessian" and np.count_nonzero(best.shares) <= known.independent.sum():
+        warnings.append(
+            f"The {kind} estimate needs more subjects than estimated quantities, "
+            "so the standard errors come from the Hessian."
+        )
+        kind = "hessian"
+    covariance = covariance_in_space(objective, best, known.independent, kind)
+    if covariance is None and kind != "score":
+        covariance = covariance_in_space(objective, best, known.independent, "score")
+        outcome = "there are none" if covariance is None else "they come from the subjects' scores"
+        warnings.append(
+            "The objective's Hessian is not positive definite, so the estimates may not be a unique minimum. "
+            f"It gives no standard errors, and {outcome}."
+        )
+        kind = "score"
+    elif covariance is None:
+        warnings.append("The subjects' scores are linearly dependent, so there are no standard errors.")
+    if covariance is None:
+        return kind, None
+    jacobian = objective.space.natural(best.x).jacobian[np.ix_(known.determined, known.independent)]
+    natural = jacobian @ covariance @ jacobian.T
+    return kind, Uncertainty(_chosen(objective.space.names, known.determined), (natural + natural.T) / 2)
+
+
+def _chosen(names: tuple[str, ...], flags: Flags) -> tuple[str, ...]:
+    return tuple(name for name, flag in zip(names, flags, strict=True) if flag)
+
+
+def _log_jacobian(engine: Engine) -> float:
+    """What turns the objective for log DV into that for DV."""
+    observations = engine.schedule.observations
+    logged = np.array([NOISES[endpoint.distribution].logarithmic for endpoint in engine.equations.endpoints])
+    return 2 * float(
+        np.log(observations.value[logged[observations.endpoint] & (observations.censoring == 0)]).sum()
+    )
+
+
+def _shrinkage(engine: Engine, effects: Floats, names: list[str], sds: Floats) -> dict[str, float]:
+    """1 - SD(modes) / omega, over the subjects with observations and the occasions that they have."""
+    scored = np.diff(np.searchsorted(engine.schedule.observations.step, engine.schedule.starts)) > 0
+    counted = engine.layout.present & scored[:, None]
+    found = {name: effects[counted & (engine.layout.effect == k)] for k, name in enumerate(names)}
+    return {
+        name: float(1 - modes.std(ddof=1) / sd)
+        for (name, modes), sd in zip(found.items(), sds, strict=True)
+        if sd > 0 and len(modes) > 1
+    }

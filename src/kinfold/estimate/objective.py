@@ -1,0 +1,238 @@
+"""The population objective, l + log det H summed over subjects at their modes, and its gradient.
+
+FOCEI takes the expected Hessian for H and Laplace the exact one. The gradient allows for the modes
+moving with the parameters, by the implicit function theorem (Almquist, Leander and Jirstrand 2015).
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from kinfold.arrays import Floats, Indices
+from kinfold.engine import Engine
+from kinfold.engine.structure import closure
+from kinfold.estimate.modes import ModeFinder, Modes
+from kinfold.estimate.priors import penalty
+from kinfold.estimate.space import Population, Space
+from kinfold.model import Parameter
+
+Method = Literal["focei", "laplace"]
+
+# Left undone by a mode search; a Newton step then removes its first-order effect.
+SEARCH_TOLERANCE = 1e-9
+# A subject that a Newton step would improve by more than this sits on a kink, where that step is wrong.
+_KINK = 1e-4
+# For differences of Laplace's log det H, in standard errors of one subject.
+_DIFFERENCE_STEP = 1e-4
+_INFORMATION_BINS = 32
+_NO_DIRECTIONS = np.zeros(0, np.int32)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """`value` includes any priors. It is infinite if any subject failed; `modes` then says which and why."""
+
+    population: Population
+    modes: Modes
+    value: float
+    # Per subject: its share of the value, of the gradient in x, and its standardised mode.
+    shares: Floats
+    scores: Floats
+    points: Floats
+    gradient: Floats
+    # The expected Hessian in x of the linearised model: never indefinite, and cheap.
+    information: Floats
+
+    @property
+    def x(self) -> Floats:
+        return self.population.x
+
+    @property
+    def effects(self) -> Floats:
+        return self.points @ self.population.root.T
+
+
+class Objective:
+    def __init__(
+        self, engine: Engine, space: Space, method: Method, priors: Sequence[Parameter] = ()
+    ) -> None:
+        """`priors` is empty, or all of the model's parameters."""
+        self.engine, self.space, self.method = engine, space, method
+        self._priors = [priors[k] for k in space.free] if priors else []
+        self.evaluations = 0
+        self._find = ModeFinder(engine, use_expected=method == "focei")
+        self._size = len(engine.layout)
+        self._identity = np.eye(self._size)
+        self._starts = self._other_starts()
+
+    @property
+    def has_several_modes(self) -> bool:
+        return len(self._starts) > 1
+
+    def curvature_inverse(self, modes: Modes) -> Floats:
+        """The conditional variance of each subject's standardised effects, as this method sees it."""
+        return modes.expected_inverse if self.method == "focei" else modes.exact_inverse
+
+    def __call__(
+        self, x: Floats, near: Evaluation | None = None, tolerance: float = SEARCH_TOLERANCE
+    ) -> Evaluation | None:
+        """The searches start from the modes that `near` predicts. None if x is no valid population."""
+        with np.errstate(all="ignore"):
+            population = self.space.population(x)
+            if population is None:
+                return None
+            self.evaluations += 1
+            start = np.zeros(self._size) if near is None else self._predict(near, population)
+            modes = self._search(population, self.engine.everyone, start, tolerance, near)
+            failed = np.flatnonzero(modes.status).astype(np.int32)
+            if len(failed) and near is not None:
+                modes.adopt(
+                    failed, self._search(population, failed, near.points[failed], tolerance), slice(None)
+                )
+            return self._assemble(population, modes)
+
+    def explore(self, found: Evaluation) -> Evaluation:
+        """Search again from other starts, and keep each subject's best mode."""
+        subjects, population, starts = self.engine.everyone, found.population, self._starts
+        with np.errstate(all="ignore"):
+            others = self._search(
+                population,
+                np.tile(subjects, len(starts)),
+                np.repeat(starts, len(subjects), 0),
+                SEARCH_TOLERANCE,
+            )
+            deviances = np.where(others.status == 0, others.deviance, np.inf).reshape(len(starts), -1)
+            present = np.where(found.modes.status == 0, found.modes.deviance, np.inf)
+            better = np.flatnonzero(deviances.min(0) < present - 1e-3).astype(np.int32)
+            if not len(better):
+                return found
+            modes = Modes(**{name: array.copy() for name, array in vars(found.modes).items()})
+            modes.adopt(better, others, (deviances.argmin(0) * len(subjects) + subjects)[better])
+            return self._assemble(population, modes)
+
+    def _other_starts(self) -> Floats:
+        """0, and points along each effect that moves a dose past the samples, which makes several modes."""
+        equations = self.engine.equations
+        timing = [node for d in equations.dosing for node in (d.lag, d.duration, d.rate) if node is not None]
+        leaves = [equations.nodes[node] for node in closure(equations.nodes, timing)]
+        moving = np.isin(
+            self.engine.layout.effect, [leaf.constant for leaf in leaves if leaf.operation == "effect"]
+        )
+        axes = self._identity[moving]
+        return np.vstack([np.zeros(self._size), *(distance * axes for distance in (-2.5, -1, 1, 2.5))])
+
+    def _search(
+        self,
+        population: Population,
+        subjects: Indices,
+        start: Floats,
+        tolerance: float,
+        near: Evaluation | None = None,
+    ) -> Modes:
+        return self._find(
+            subjects,
+            population.parameters,
+            population.root,
+            start,
+            directions=self.space.free,
+            tolerance=tolerance,
+            fell_back=None if near is None else near.modes.fell_back,
+        )
+
+    def _predict(self, near: Evaluation, population: Population) -> Floats:
+        old, count = near.population, len(self.space.free)
+        change = population.x - old.x
+        widening = (change[count:] @ _rows(old.variance_slopes)).reshape(self._size, self._size)
+        pull = near.points @ widening - near.modes.mixed @ (change[:count] * old.slopes)
+        moved = near.points + np.matvec(near.modes.exact_inverse, pull)
+        return np.asarray(moved @ (population.frame_inverse @ old.frame).T)
+
+    def _assemble(self, population: Population, modes: Modes) -> Evaluation:
+        n = self._size
+        if self.method == "focei":
+            log_determinant, slopes = modes.expected_log_determinant, modes.log_determinant_slopes
+        else:
+            log_determinant = modes.exact_log_determinant
+            slopes = self._exact_log_determinant_slopes(population, modes)
+        newton = np.matvec(modes.exact_inverse, modes.gradient[:, :n]) * -0.5
+        fall = np.vecdot(newton, modes.gradient[:, :n]) * -0.5
+        smooth = fall < _KINK
+        shares = modes.deviance + log_determinant + smooth * (np.vecdot(newton, slopes[:, :n]) - fall)
+        points = modes.point + newton * smooth[:, None]
+
+        adjoint = np.matvec(modes.exact_inverse, slopes[:, :n])
+        by_parameter = modes.gradient[:, n:] + slopes[:, n:] + np.vecmat(2 * newton - adjoint, modes.mixed)
+        by_variance = (
+            self._identity
+            - self.curvature_inverse(modes)
+            + (adjoint - points)[:, :, None] * points[:, None, :]
+        )
+        scores = np.hstack(
+            [by_parameter * population.slopes, _rows(by_variance) @ _rows(population.variance_slopes).T]
+        )
+        value, gradient = float(shares.sum()), scores.sum(0)
+        information = self._information(population, modes)
+        if self._priors:
+            added, slope, curvature = penalty(self._priors, population.parameters[self.space.free])
+            own = np.arange(len(added))
+            value += added.sum()
+            gradient[own] += slope * population.slopes
+            information[own, own] += curvature * population.slopes**2
+        if modes.status.any() or not np.isfinite(value + gradient.sum() + information.sum()):
+            value = np.inf
+        return Evaluation(population, modes, value, shares, scores, points, gradient, information)
+
+    def _information(self, population: Population, modes: Modes) -> Floats:
+        n, m = self._size, len(self.space.free)
+        cross = modes.information[:, :n, n:]
+        explained = (cross.mT @ (modes.expected_inverse @ cross)).sum(0)
+        information = np.zeros((len(population.x),) * 2)
+        information[:m, :m] = (modes.information[:, n:, n:].sum(0) - explained) * np.outer(
+            2 * population.slopes, population.slopes
+        )
+        # Subjects are pooled to bound the work; that keeps every direction that any of them informs.
+        edges = np.arange(0, len(cross), -(-len(cross) // _INFORMATION_BINS))
+        learnt = np.add.reduceat(self._identity - modes.expected_inverse, edges)
+        learnt /= np.sqrt(np.diff(edges, append=len(cross)))[:, None, None]
+        products = learnt @ population.variance_slopes[:, None]
+        information[m:, m:] = _rows(products) @ _rows(products.mT).T
+        return information
+
+    def _exact_log_determinant_slopes(self, population: Population, modes: Modes) -> Floats:
+        """Central differences, one direction at a time; exact ones would need third derivatives."""
+        n = self._size
+        if modes.status.any():
+            return modes.log_determinant_slopes
+        steps = _DIFFERENCE_STEP / np.sqrt(modes.information.diagonal(axis1=1, axis2=2).mean(0))
+        steps[n:] = np.fmin(
+            steps[n:],
+            _DIFFERENCE_STEP * (abs(population.slopes) + abs(population.parameters[self.space.free])),
+        )
+        slopes = np.empty_like(modes.gradient)
+        subjects, fell_back = np.tile(self.engine.everyone, 2), np.tile(modes.fell_back, 2)
+        signs = np.repeat([1.0, -1.0], len(slopes))
+        for direction, step in enumerate(steps):
+            start, parameters = np.tile(modes.point, (2, 1)), np.tile(population.parameters, (len(signs), 1))
+            if direction < n:
+                start[:, direction] += step * signs
+            else:
+                parameters[:, self.space.free[direction - n]] += step * signs
+            moved = self._find(
+                subjects,
+                parameters,
+                population.root,
+                start,
+                directions=_NO_DIRECTIONS,
+                tolerance=np.inf,
+                fell_back=fell_back,
+            )
+            up, down = np.where(moved.status == 0, moved.exact_log_determinant, np.nan).reshape(2, -1)
+            slopes[:, direction] = (up - down) / (2 * step)
+        return slopes
+
+
+def _rows(array: Floats) -> Floats:
+    return array.reshape(len(array), math.prod(array.shape[1:]))
