@@ -151,7 +151,7 @@ def test_resets_and_replacing_steady_states_cancel_pending_repeats(read, row, ti
 
 
 def test_too_many_repeats_are_refused_before_they_are_made(refusal):
-    assert "limit of 100,000" in refusal("ID,TIME,AMT,II,ADDL / 1,0,1,1e-300,1e300 / 1,1e30,0,0,0")
+    assert "limit of 100,000" in refusal("ID,TIME,AMT,II,ADDL / 1,0,1,1e-300,1e90 / 1,1e30,0,0,0")
     subjects = " / ".join(f"{n},0,1,1,99999 / {n},1e6,0,0,0" for n in range(200))
     assert "limit of 10,000,000" in refusal(f"ID,TIME,AMT,II,ADDL / {subjects}")
 

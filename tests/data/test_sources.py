@@ -42,6 +42,7 @@ def test_a_guessed_encoding_is_named_and_can_be_set(read, refusal):
     [
         f"Study 12, final data /  / {PLAIN} / ,,, /  ",
         f"#{PLAIN}",
+        "# A remark of many words on how the table was made / " * 300 + PLAIN,
         f"# ID,TIME,OLD / @ note / {PLAIN} / # the end",
         PLAIN.replace(" / ", ", / ") + ",",
         PLAIN.replace("DV", "DV,"),
@@ -51,6 +52,7 @@ def test_a_guessed_encoding_is_named_and_can_be_set(read, refusal):
         PLAIN.replace(",", ";").replace("1.5", "1,5").replace("2.25", "2,25"),
         PLAIN.replace("3e-12", "3D-12").replace("100", "+1.E2"),
     ],
+    ids=lambda table: table[:30],
 )
 def test_titles_comments_and_spellings_of_numbers(read, table):
     assert_plain(read(table))
@@ -72,6 +74,7 @@ def test_quoted_text_may_span_lines_but_not_swallow_rows(read, refusal):
     [
         (b"", "is empty"),
         (bytes(range(256)) * 4, "pk.csv"),
+        ("ID,TIME,AMT / 1,0,1\0" + " / 1,0,1" * 50, "not plain text"),
         ("ID,TIME,AMT", "no data rows"),
         ("1,0,100 / 1,1,0", "--names"),
         ("ID,TIME,AMT / 1,0,100 / 1,1 / 1,2,0", "row 3 (ID 1): has 2 cells under 3 names"),
@@ -80,7 +83,7 @@ def test_quoted_text_may_span_lines_but_not_swallow_rows(read, refusal):
         ("ID,TIME,WT,wt / 1,0,1,2", "WT and wt"),
         ('ID,TIME,AMT / 1,0,9 / 1,"1,0 / 1,2,0', "row 3"),
         ("ID,TIME,AMT / 1,0,inf", "AMT is inf"),
-        ("ID,TIME,AMT / 1,0,1e999", "AMT is 1e999"),
+        ("ID,TIME,AMT / 1,0,1e308", "AMT is 1e308"),
         ("ID,TIME,AMT / 1,0,2-1", "AMT is 2-1"),
         ("ID,TIME,AMT / 1,0,1_000", "AMT is 1_000"),
         ('ID,TIME,AMT / 1,0,"1,5"', "decimals or thousands"),

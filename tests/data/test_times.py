@@ -88,6 +88,7 @@ def test_clock_times_are_converted_to_the_unit_of_the_model(read, refusal):
         ("ID,TIME / 1,2021-03-04T08:00 / 1,09:00", "no date"),
         ("ID,TIME / 1,2021-03-04T08:00 / 1,2021-03-05", "no time of day"),
         ("ID,TIME / 1,2021-03-04T08:00Z / 1,2021-03-04T09:00", "no time zone"),
+        ("ID,TIME / 1,44279.33 / 1,44280.32", "--unit TIME=day"),
         ("ID,DATE,DAT1,TIME / 1,1,1,8:00", "both DATE and DAT1"),
     ],
 )

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinfold.arrays import Flags, Floats
+from kinfold.data.limits import MAX_MAGNITUDE
 from kinfold.data.runs import NOWHERE, Positions
 
 MISSING_TEXTS = frozenset({"", ".", "NA", "NaN", "nan", "NAN"})
@@ -29,7 +30,7 @@ def to_number(text: str) -> float:
         number = float(text)
     except ValueError:
         number = float(text.translate(_PYTHON_SPELLING))
-    return number if math.isfinite(number) else math.nan
+    return number if abs(number) <= MAX_MAGNITUDE else math.nan
 
 
 def to_text(value: object) -> str:
@@ -131,7 +132,7 @@ class Numbers:
     @cached_property
     def floats(self) -> Floats:
         floats = self.values.astype(np.float64, copy=False)
-        return np.where(np.isinf(floats), np.nan, floats) if len(self.unreadable) else floats
+        return np.where(np.abs(floats) > MAX_MAGNITUDE, np.nan, floats) if len(self.unreadable) else floats
 
     @cached_property
     def missing(self) -> Flags:
@@ -139,7 +140,9 @@ class Numbers:
 
     @cached_property
     def unreadable(self) -> Positions:
-        return np.isinf(self.values).nonzero()[0] if self.values.dtype.kind == "f" else NOWHERE
+        if self.values.dtype.kind != "f":
+            return NOWHERE
+        return ((self.values > MAX_MAGNITUDE) | (self.values < -MAX_MAGNITUDE)).nonzero()[0]
 
     @cached_property
     def texts(self) -> Texts:

@@ -35,6 +35,7 @@ class Field:
             cell = (written[:80] or "missing") + (
                 "" if meaning == written else f" (read as {meaning or 'missing'})"
             )
+            cell = cell if cell.isprintable() else repr(cell)
             name = self.header if self.header.upper() == self.name.upper() else f"{self.name} ({self.header})"
             self.table.fail(f"{name} is {cell}, {cause}", row)
 

@@ -3,6 +3,7 @@
 import codecs
 import csv
 import io
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from kinfold.errors import InputError
 
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _DELIMITERS = [",", ";", "\t", " ", "|"]
+COMMENT_MARKS = ("#", "@")
+_COMMENT_LINE = re.compile(rf"^[{''.join(COMMENT_MARKS)}][^\r\n]*[\r\n]*", re.MULTILINE)
 # Detection takes time in proportion to the sample.
 _SAMPLE_CHARACTERS = 8192
 
@@ -54,18 +57,24 @@ def _delimited(path: Path, content: bytes, options: DataOptions) -> Sheet:
     import clevercsv
 
     encoding = options.encoding or chardet.detect(content)["encoding"]
+    not_text = f"{path}: is not plain text. Give a delimited table or a workbook, or set --encoding."
     if encoding is None:
-        raise InputError(f"{path}: is not text. Give a delimited table or a workbook, or set --encoding.")
+        raise InputError(not_text)
+    # Detection reads only the start of a long file.
+    encoding = "utf-8" if encoding == "ascii" else encoding
     try:
-        # Detection reads only the start of a long file.
-        text = content.decode("utf-8" if encoding == "ascii" else encoding).removeprefix("\ufeff")
+        text = content.decode(encoding).removeprefix("\ufeff")
     except (LookupError, ValueError) as error:
         raise InputError(f"{path}: cannot be read as {encoding} ({error}). Set --encoding.") from None
-    guessed = not options.encoding and not codecs.lookup(encoding).name.startswith(("utf", "ascii"))
+    if "\0" in text:
+        raise InputError(not_text)
+    guessed = not options.encoding and not codecs.lookup(encoding).name.startswith("utf")
 
     delimiter = options.delimiter
     if delimiter is None:
-        dialect = clevercsv.Detector().detect(text[:_SAMPLE_CHARACTERS], delimiters=_DELIMITERS)
+        # The spaces in a long preamble of comments would outvote the table's delimiter.
+        sample = _COMMENT_LINE.sub("", text[: 100 * _SAMPLE_CHARACTERS]) or text
+        dialect = clevercsv.Detector().detect(sample[:_SAMPLE_CHARACTERS], delimiters=_DELIMITERS)
         delimiter = dialect.delimiter if dialect else None
     if not delimiter or len(delimiter) != 1 or delimiter in '"\r\n':
         raise InputError(
@@ -104,6 +113,8 @@ def _workbook(path: Path, content: bytes, wanted: str | None) -> list[Sheet]:
     try:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
         names = workbook.sheet_names
+        if not names:
+            raise InputError(f"{path}: cannot be read as a workbook (it has no sheets).")
         if wanted is not None:
             known = {str(number): name for number, name in enumerate(names, 1)} | {n: n for n in names}
             if str(wanted) not in known:

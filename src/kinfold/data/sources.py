@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from kinfold.data.cells import Cells, Numbers, Texts, to_text
-from kinfold.data.files import Sheet, read_bytes, read_sheets
+from kinfold.data.files import COMMENT_MARKS, Sheet, read_bytes, read_sheets
 from kinfold.data.headers import Headers
 from kinfold.data.limits import MAX_ROWS, MAX_TITLE_ROWS
 from kinfold.data.options import DataOptions
@@ -96,7 +96,7 @@ def _cells(series: "pd.Series[Any]") -> Cells:
 
 
 def _comment_marks(first_header: str) -> tuple[str, ...]:
-    return ("#", "@", "C", "c") if first_header.upper() == "C" else ("#", "@")
+    return (*COMMENT_MARKS, "C", "c") if first_header.upper() == "C" else COMMENT_MARKS
 
 
 def _note_comments(table: Table, numbers: Sequence[int]) -> None:
@@ -108,7 +108,7 @@ def _note_comments(table: Table, numbers: Sequence[int]) -> None:
 
 def _unmarked(headers: list[str]) -> list[str]:
     """`#ID` is ID."""
-    return [header.lstrip("#@").strip() or header for header in headers[:1]] + headers[1:]
+    return [header.lstrip("".join(COMMENT_MARKS)).strip() or header for header in headers[:1]] + headers[1:]
 
 
 def _header_cells(sheet: Sheet, index: int) -> list[str]:
@@ -116,7 +116,7 @@ def _header_cells(sheet: Sheet, index: int) -> list[str]:
     if sheet.delimiter != " ":
         return _unmarked(cells)
     headers: list[str] = []
-    for cell in cells[1:] if cells[:1] in (["#"], ["@"]) else cells:
+    for cell in cells[1:] if cells and cells[0] in COMMENT_MARKS else cells:
         if headers and cell.startswith(("[", "(")):
             headers[-1] += f" {cell}"
         else:
@@ -129,7 +129,7 @@ def _find_header(sheet: Sheet, options: DataOptions) -> int | None:
     commented = None
     for index, row in enumerate(islice(sheet.rows, MAX_TITLE_ROWS)):
         text = "".join(row).strip()
-        is_comment = text.startswith(("#", "@"))
+        is_comment = text.startswith(COMMENT_MARKS)
         headers = Headers(_header_cells(sheet, index), options.columns)
         if all(headers.playing(role) or headers.called(role) for role in ("ID", "TIME")):
             if not is_comment:

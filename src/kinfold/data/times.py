@@ -22,6 +22,8 @@ _STAMP = re.compile(
     r" ?(?P<zone>Z|UTC|[-+](?:[01]\d|2[0-3])(?::?[0-5]\d)?)?",
     re.ASCII | re.IGNORECASE,
 )
+# A spreadsheet's numbers for the years 1990 to 2050.
+_SERIALS = (32_874, 54_789)
 _CLOCK_UNITS = re.compile(r"h|hrs?|hours?|.*h:mm(:ss)?", re.IGNORECASE)
 _DATE_HEADER = re.compile(r"dat[e123]|datum|^day$", re.IGNORECASE)
 
@@ -55,6 +57,8 @@ def read_times(fields: Fields, unit: str | None, firsts: Positions, may_go_back:
     dates = next((fields.roles[role] for role in DATE_ROLES if role in fields.roles), None)
     if dates is None and not _has_clock(field):
         written = field.numbers()
+        if field.unit is None and unit not in (None, "day"):
+            _refuse_serials(field, written, unit)
         unit = unit or field.unit
         factor = field.factor(field.unit, unit)
         return Times(written if factor == 1 else written * factor, written, unit, field.unit, factor, False)
@@ -83,6 +87,15 @@ def read_lengths(field: Field, rows: Positions, times: Times) -> Floats:
     values[np.isnan(values)] = 0
     field.refuse(rows[values < 0], "but a length of time cannot be negative.")
     return values * field.factor(unit or times.implied_unit(field), times.unit) if values.any() else values
+
+
+def _refuse_serials(field: Field, written: Floats, unit: str | None) -> None:
+    low, high = _SERIALS
+    if low < written[0] and low < written.min() and written.max() < high:
+        field.table.fail(
+            f"TIME runs from {written.min():g} to {written.max():g}, like dates that a spreadsheet has "
+            f"turned into days. If so, give --unit TIME=day; if not, --unit TIME={unit}."
+        )
 
 
 def _has_clock(field: Field) -> bool:
@@ -190,7 +203,7 @@ def _choose_order(
         furthest = max(candidates, key=lambda days: int(np.isnan(days).argmax()))
         dates.refuse(np.isnan(furthest), "which is not a date in the same form and order as the other rows.")
     # Counting from the earliest day keeps fractions of a second.
-    clocks = [(days - days.min() + 1) * _DAY + seconds for days in valid]
+    clocks: list[Floats] = [(days - days.min() + 1) * _DAY + seconds for days in valid]
     ordered = [clock for clock in clocks if not goes_back(clock).any()]
     # If no order works, the check on time going back will say where.
     chosen, *rivals = ordered or clocks[:1]
