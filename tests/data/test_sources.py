@@ -198,8 +198,16 @@ def test_editing_a_frame_afterwards_changes_nothing():
     assert read_events(frame, ORAL, scored=False).digest != digest
 
 
+def test_the_frame_handed_back_can_be_edited_freely():
+    frame = pd.DataFrame(np.array([[1.0, 0, 5], [1, 2, 0]]), [7, 7], ["ID", "TIME", "AMT"], copy=False)
+    events = read_events(frame, ORAL, scored=False)
+    assert events.schedule.time.flags.c_contiguous
+    events.frame.loc[1, "TIME"] = 9
+    assert events.frame["TIME"].tolist() == [0, 9]
+    assert events.schedule.time.tolist() == frame["TIME"].tolist() == [0, 2]
+
+
 def test_importing_the_package_loads_no_reader():
-    check = (
-        "import sys, kinfold.data; assert not {'pandas', 'clevercsv', 'python_calamine'} & set(sys.modules)"
-    )
+    heavy = {"pandas", "clevercsv", "python_calamine", "pint"}
+    check = f"import sys, kinfold.data.reading; assert not {heavy} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, time, timedelta
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,9 @@ from numpy.typing import NDArray
 from kinfold.arrays import Flags, Floats
 from kinfold.data.limits import MAX_MAGNITUDE
 from kinfold.data.runs import NOWHERE, Positions
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MISSING_TEXTS = frozenset({"", ".", "NA", "NaN", "nan", "NAN"})
 
@@ -123,6 +126,8 @@ class Numbers:
     """A numeric column of a frame, with the methods of `Texts`. NaN is missing."""
 
     values: NDArray[Any]
+    # The series of which `values` is a view. While it is held, pandas copies before any edit.
+    series: "pd.Series[Any] | None" = None
 
     def blanked(self, codes: Sequence[str]) -> "Numbers":
         numbers = [float(code) if re.fullmatch("(?i)-?inf", code) else to_number(code) for code in codes]

@@ -66,7 +66,13 @@ class Output:
         for header, cells in fields.table.columns.items():
             is_text = header == fields.roles["ID"].header or (header not in read and _holds_codes(cells))
             values = _typed(cells, is_text=is_text)
-            columns[header] = self._with_added(header, values) if self.has_added else values.copy()
+            if self.has_added:
+                columns[header] = self._with_added(header, values)
+            elif isinstance(cells, Numbers) and cells.series is not None:
+                # Pandas puts off the copy, which would take longer than reading a large table does.
+                columns[header] = cells.series.reset_index(drop=True)
+            else:
+                columns[header] = values.copy()
         return pd.DataFrame(columns, copy=False)
 
     def covariate_columns(self) -> dict[str, NDArray[Any]]:

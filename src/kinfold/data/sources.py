@@ -58,6 +58,9 @@ def table_from_frame(frame: "pd.DataFrame", options: DataOptions) -> Table:
     if len(headers) != frame.shape[1]:
         raise InputError(f"{_FRAME}: has {frame.shape[1]} columns, but {len(headers)} names were given.")
     _check_headers(_FRAME, headers, len(frame))
+    # Some columns are read later, when the caller may have edited the frame. From 3.0, pandas guards them.
+    if pd.__version__.startswith("2."):
+        frame = frame.copy()
     pairs = zip(headers, frame.items(), strict=True)
     columns = {header: _cells(series) for header, (_, series) in pairs if header}
     if not len(frame) or not columns:
@@ -84,8 +87,7 @@ def _cells(series: "pd.Series[Any]") -> Cells:
         if values.dtype.kind == "f" and values.itemsize < 8:
             # Widening 0.1 in binary would give 0.10000000149, and part a dose from its sample.
             return Numbers(values.astype(str).astype(np.float64))
-        # A copy, since some of this is read later, when the caller may have edited the frame.
-        return Numbers(values.copy())
+        return Numbers(values, series)
     try:
         codes, distinct = series.factorize()
     except TypeError:  # cells that hold lists

@@ -79,5 +79,5 @@ class Table:
                 else (cells.labels, cells.codes)
             )
             digest.update(ascii((header, kind, len(array))).encode())
-            digest.update(array.data)
+            digest.update(array.tobytes())
         return digest.hexdigest()

@@ -61,7 +61,8 @@ def read_times(fields: Fields, unit: str | None, firsts: Positions, may_go_back:
             _refuse_serials(field, written, unit)
         unit = unit or field.unit
         factor = field.factor(field.unit, unit)
-        return Times(written if factor == 1 else written * factor, written, unit, field.unit, factor, False)
+        values = np.require(written, requirements=["C", "W"]) if factor == 1 else written * factor
+        return Times(values, written, unit, field.unit, factor, False)
 
     if unit is None:
         fields.table.fail(
