@@ -7,9 +7,10 @@ from functools import reduce
 from typing import NamedTuple, cast
 
 from kinfold.errors import InputError
+from kinfold.model.converter import Converter, ambiguous_number
 from kinfold.model.equations import Operation
 from kinfold.model.faults import Fault, suggestion
-from kinfold.model.quantities import Converter, Factor, Quantity, ambiguous_number, merged, simplified
+from kinfold.model.quantities import Doubt, Factor, Quantity, is_scaled_number, merged, simplified
 from kinfold.model.syntax import Expression, Term
 from kinfold.units import MAX_POWER, ONE, Unit, unit_from
 
@@ -32,19 +33,14 @@ Value = Quantity | Category | str
 
 class Evaluator:
     def __init__(
-        self,
-        converter: Converter,
-        scope: Mapping[str, Value],
-        outside: Callable[[Term], Quantity],
-        *,
-        all_units_stated: bool,
+        self, converter: Converter, scope: Mapping[str, Value], outside: Callable[[Term], Quantity]
     ) -> None:
         """`outside` resolves what is not in `scope`: `t`, the dose history, and unknown names."""
         self._converter = converter
         self._graph = converter.graph
         self._scope = scope
         self._outside = outside
-        self._loose = not all_units_stated
+        self._bare_doubt = Doubt.NONE if converter.all_stated else Doubt.GUESSED
 
     def evaluate(self, expression: Expression) -> Quantity:
         stack: list[Value] = []
@@ -73,7 +69,7 @@ class Evaluator:
         return term.word if term.kind == "text" else self._outside(term)
 
     def _bare(self, node: int) -> Quantity:
-        return Quantity(node, ONE, self._loose, True, self._graph.numbers[node] == 0)
+        return Quantity(node, ONE, self._bare_doubt, True, self._graph.numbers[node] == 0)
 
     def _apply(self, term: Term, values: Sequence[Value]) -> Quantity:
         if term.word in ("==", "!="):
@@ -155,10 +151,12 @@ class Evaluator:
             return Quantity(
                 apply("div", apply("if", negative, small, number(1)), apply("add", number(1), small))
             )
-        return Quantity(apply(operation, x))
+        # Where units are left out, exp(log_cl) is a clearance.
+        guessed = function == "exp" and operands[0].doubt is Doubt.GUESSED
+        return Quantity(apply(operation, x), ONE, Doubt.GUESSED if guessed else Doubt.NONE)
 
     def _pure(self, value: Quantity, what: str) -> int:
-        if value.unit.dimension and not (value.unstated or value.zero):
+        if value.unit.dimension and not (value.doubt or value.zero):
             raise InputError(
                 f"Here {what} is in [{value.unit}], but must be a pure number. "
                 f"Divide it by a reference value, such as 1 [{value.unit}]."
@@ -172,19 +170,24 @@ class Evaluator:
         left, right = self._converter.align(left, right, what)
         node = self._graph.apply(operation, *condition, left.node, right.node)
         factors = merged(left.factors, right.factors) if left.factors or right.factors else ()
-        return Quantity(node, left.unit, left.unstated and right.unstated, False, zero, factors)
+        # A side with a certain unit settles that of the other. A pure number does not: `v + eta` is a volume.
+        doubts = [side.doubt for side in (left, right) if not side.bare] or [left.doubt]
+        doubt = max(doubts) if left.unit is ONE or all(doubts) else Doubt.NONE
+        return Quantity(node, left.unit, doubt, False, zero, factors)
 
     def _multiply(self, left: Quantity, right: Quantity, *, dividing: bool) -> Quantity:
         if dividing and right.node in self._graph.numbers:
             divisor = self._graph.numbers[right.node]
             if divisor == 0:
                 raise InputError("This divides by 0.")
-            if right.bare and divisor > _LARGEST_SHARE and left.unit.powers == (("%", 1),):
+            # An amount per kg may be divided freely, since it is never taken for a pure number.
+            scaled = is_scaled_number(left.unit) and "kg" not in dict(left.unit.powers)
+            if scaled and right.bare and divisor > _LARGEST_SHARE:
                 raise ambiguous_number(divisor, left.unit)
         return Quantity(
             self._graph.apply("div" if dividing else "mul", left.node, right.node),
             left.unit / right.unit if dividing else left.unit * right.unit,
-            left.unstated or right.unstated,
+            max(left.doubt, right.doubt),
             False,
             left.zero or (right.zero and not dividing),
             self._product_factors(left, right, -1 if dividing else 1),
@@ -215,11 +218,11 @@ class Evaluator:
             tidy = simplified(base.unit)
             if tidy is ONE or _whole_power(tidy, exponent) is None:
                 return Quantity(build(self._pure(base, f"the base of the power {exponent:g}")))
-            base = self._converter.convert(base, tidy, "the base of a power", unstated=base.unstated)
+            base = self._converter.convert(base, tidy, "the base of a power", base.doubt)
         factors = tuple(self._factors(base, exponent)) if base.factors and abs(exponent) <= 4 else ()
         unit = _whole_power(base.unit, exponent)
         assert unit is not None
-        return Quantity(build(base.node), unit, base.unstated, factors=factors)
+        return Quantity(build(base.node), unit, base.doubt, factors=factors)
 
 
 def numeric(value: Value) -> Quantity:

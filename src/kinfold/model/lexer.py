@@ -78,13 +78,15 @@ class StatementLexer(Lexer):
     def lex(self, text: Any) -> Iterator[Token]:  # type: ignore[override]
         opener = previous = ""
         brackets: list[int] = []
-        end = statements = 0
+        end = statements = tokens = 0
         while True:
             match = (previous == "MODEL" and _MODEL_NAME.match(text, end)) or _TOKEN.match(text, end)
             assert match and match.lastgroup
             kind = match.lastgroup
             word, start = match[kind], match.start(kind)
             if kind == "NAME":
+                if len(word) > limits.NAME_LENGTH:
+                    raise Fault(f"A name is limited to {limits.NAME_LENGTH} characters.", start)
                 if word in RESERVED:
                     kind = RESERVED[word]
                 elif previous in _OPERAND_ENDS:
@@ -109,7 +111,7 @@ class StatementLexer(Lexer):
                     if statements > limits.STATEMENTS:
                         raise Fault(f"A model is limited to {limits.STATEMENTS:,} statements.", end)
                     yield Token("STOP" if opener in _REWRITTEN else "_END", "", end)
-                    opener = previous = ""
+                    opener, previous, tokens = "", "", 0
                 if not word:
                     return
                 end = match.end()
@@ -117,4 +119,11 @@ class StatementLexer(Lexer):
             elif kind == "other":
                 raise Fault(f"{word!r} cannot stand here.{_ADVICE.get(word, '')}", start)
             opener, previous, end = opener or kind, kind, match.end()
+            tokens += 1
+            if tokens > limits.STATEMENT_TOKENS and opener != "SEEN":
+                raise Fault(
+                    f"A statement is limited to {limits.STATEMENT_TOKENS:,} names, numbers and signs. "
+                    "Split the expression into definitions.",
+                    start,
+                )
             yield Token(kind, word, start)

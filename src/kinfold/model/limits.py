@@ -4,7 +4,8 @@ FORMAT = 1
 
 FILE_SIZE = 1_000_000
 STATEMENTS = 10_000
+NAME_LENGTH = 200
 BRACKET_DEPTH = 100
-EXPRESSION_TERMS = 5_000
+STATEMENT_TOKENS = 5_000
 OPERATIONS = 50_000
 NAMES = {"state": 200, "parameter": 1_000, "random effect": 200, "covariate": 200, "endpoint": 100}

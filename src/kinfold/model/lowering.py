@@ -7,12 +7,13 @@ from typing import cast
 from kinfold.data.needs import PER_DOSE, EndpointNeed, Needs, StateNeed
 from kinfold.errors import InputError
 from kinfold.model import equations, syntax
+from kinfold.model.converter import Converter
 from kinfold.model.equations import Dosing, Endpoint, Equations, Operation
 from kinfold.model.expressions import Category, Evaluator, Value, numeric
 from kinfold.model.faults import Fault, Located, suggestion
 from kinfold.model.graph import Graph
 from kinfold.model.names import in_order_of_use
-from kinfold.model.quantities import Converter, Factor, Quantity, simplified
+from kinfold.model.quantities import Doubt, Factor, Quantity, is_scaled_number, simplified
 from kinfold.model.syntax import Declared, Expression, Name, Statements, Term
 from kinfold.units import ONE, Unit, parse_unit
 
@@ -23,6 +24,7 @@ class Lowered:
     needs: Needs
     nodes_by_name: dict[str, int]
     units_by_name: dict[str, str | None]
+    ranges: dict[str, tuple[float, float]]
     # Positions in the text, and what was converted there.
     conversions: list[tuple[int, str]]
 
@@ -35,14 +37,15 @@ class _Lowering:
     def __init__(self, statements: Statements) -> None:
         self.statements = statements
         self.graph = Graph()
-        self.converter = Converter(self.graph)
+        self.all_stated = _all_units_stated(statements)
+        self.converter = Converter(self.graph, all_stated=self.all_stated)
+        self.state_doubt = Doubt.NONE if self.all_stated else Doubt.PARTIAL
         self.scope: dict[str, Value] = {}
-        # Units as they were written, or inferred.
+        # Each name in the unit in which it is reported, and that unit as it was written or inferred.
+        self.reported: dict[str, Quantity] = {}
         self.labels: dict[str, str | None] = {}
-        self.all_stated = any(state.unit for state in statements.states)
-        self.evaluate = Evaluator(
-            self.converter, self.scope, self._outside, all_units_stated=self.all_stated
-        ).evaluate
+        self.ranges = dict(statements.ranges)
+        self.evaluate = Evaluator(self.converter, self.scope, self._outside).evaluate
         self.state_positions = {state.name.word: index for index, state in enumerate(statements.states)}
         self.time_unit = self._unit(statements.header.get("time"))
         self.first_use_of_time: int | None = None
@@ -62,10 +65,7 @@ class _Lowering:
         endpoints = [self._endpoint(*line) for line in statements.endpoints]
         self._check_time_line()
 
-        named = {
-            name: (value.value if isinstance(value, Category) else cast("Quantity", value)).node
-            for name, value in self.scope.items()
-        }
+        named = {name: value.node for name, value in self.reported.items()}
         optional = [node for row in (*dosing, *(endpoint[1:] for endpoint in endpoints)) for node in row]
         nodes, moved = self.graph.pruned(
             [*named.values(), *initial, *derivatives, *(node for node in optional if node is not None)]
@@ -89,6 +89,7 @@ class _Lowering:
             self._needs(initial, dosing, endpoints),
             {name: moved[node] for name, node in named.items()},
             self.labels,
+            self.ranges,
             self.converter.applied,
         )
 
@@ -98,8 +99,12 @@ class _Lowering:
     def _declare(
         self, name: str, operation: Operation, index: int, label: str | None, unit: Unit
     ) -> Quantity:
-        value = Quantity(self.graph.leaf(operation, index), unit, not (label or self.all_stated))
-        self.scope[name], self.labels[name] = value, label
+        known = label or self.all_stated or operation == "effect"
+        doubt = Doubt.NONE if known else Doubt.PARTIAL if operation == "state" else Doubt.GUESSED
+        value = self.scope[name] = self.reported[name] = Quantity(
+            self.graph.leaf(operation, index), unit, doubt
+        )
+        self.labels[name] = label
         return value
 
     def _declare_leaves(self) -> None:
@@ -126,7 +131,7 @@ class _Lowering:
         # No operation stands for an input. It is checked as one more parameter, and never computed.
         for index, (name, label, _) in enumerate(statements.inputs, len(statements.parameters)):
             self._declare(name.word, "parameter", index, label, self._unit(label))
-        self.states = [numeric(self.scope[name]) for name in self.state_positions]
+        self.states = [self.reported[name] for name in self.state_positions]
 
     def _outside(self, term: Term) -> Quantity:
         name = Name(term.word, term.position)
@@ -139,7 +144,7 @@ class _Lowering:
             node = self.graph.leaf("time")
         else:
             raise self._unknown(name)
-        return Quantity(node, self._time(term.position), not self.all_stated)
+        return Quantity(node, self._time(term.position), self.state_doubt)
 
     def _unknown(self, name: Name) -> Fault:
         if name.word.lower() == "time":
@@ -180,11 +185,11 @@ class _Lowering:
         return self.statements.definitions + observed
 
     def _convert(
-        self, value: Quantity, unit: Unit, what: str, position: int, *, unstated: bool = False
+        self, value: Quantity, unit: Unit, what: str, position: int, doubt: Doubt = Doubt.NONE
     ) -> Quantity:
         self.converter.position = position
         with Located(position):
-            return self.converter.convert(value, unit, what, unstated=unstated)
+            return self.converter.convert(value, unit, what, doubt)
 
     def _define(self) -> None:
         for name, label, expression in in_order_of_use(self._formulas()):
@@ -192,31 +197,31 @@ class _Lowering:
             self._assign(name, label, self.evaluate(expression))
 
     def _assign(self, name: Name, label: str | None, value: Quantity) -> None:
-        what = f"the value of {name.word}"
+        what, shown = f"the value of {name.word}", value
         if label:
-            value = self._convert(value, self._unit(label), what, name.position)
-        elif not value.unstated:
+            value = shown = self._convert(value, self._unit(label), what, name.position)
+        elif not value.doubt and value.unit is not ONE:
             with Located(name.position):
                 unit = simplified(value.unit)
-            if unit is not value.unit:
-                value = self._convert(value, unit, what, name.position)
+            # Other lines get the value as it was computed, so that each conversion meets all its factors.
+            shown = self._convert(value, unit, what, name.position)
             label = None if unit is ONE else str(unit)
-        self.scope[name.word], self.labels[name.word] = value, label
+        self.scope[name.word], self.reported[name.word], self.labels[name.word] = value, shown, label
 
-    def _before_states(self, expression: Expression, unit: Unit, what: str, *, unstated: bool = False) -> int:
+    def _before_states(self, expression: Expression, unit: Unit, what: str, doubt: Doubt = Doubt.NONE) -> int:
         position = min(term.position for term in expression)
         value = self.evaluate(expression)
         for index in self.graph.dependencies(value.node, "state"):
             state = self.statements.states[index].name.word
             raise Fault(f"Here {what} depends on the state {state}, and it may depend on no state.", position)
-        return self._convert(value, unit, what, position, unstated=unstated).node
+        return self._convert(value, unit, what, position, doubt).node
 
     def _initial(self, declared: Declared) -> int:
         if declared.expression is None:
             return self.graph.number(0)
         state = self.states[self.state_positions[declared.name.word]]
         what = f"the initial value of {declared.name.word}"
-        return self._before_states(declared.expression, state.unit, what, unstated=state.unstated)
+        return self._before_states(declared.expression, state.unit, what, state.doubt)
 
     def _rate_unit(self, index: int, position: int) -> Unit:
         with Located(position):
@@ -238,9 +243,7 @@ class _Lowering:
             for index, arriving in ends:
                 unit = self._rate_unit(index, position)
                 if unit not in rates:
-                    rates[unit] = self._convert(
-                        value, unit, what, position, unstated=not self.all_stated
-                    ).node
+                    rates[unit] = self._convert(value, unit, what, position, self.state_doubt).node
                 with Located(position):
                     if index in sums:
                         sums[index] = self.graph.apply("add" if arriving else "sub", sums[index], rates[unit])
@@ -262,10 +265,8 @@ class _Lowering:
                     unit = (
                         self._rate_unit(index, name.position) if key == "rate" else self._time(name.position)
                     )
-                unstated = not self.all_stated and (
-                    key == "rate" or (key != "bioavailability" and unit is ONE)
-                )
-                modifiers[index][key] = node = self._before_states(expression, unit, what, unstated=unstated)
+                doubt = Doubt.NONE if key == "bioavailability" else self.state_doubt
+                modifiers[index][key] = node = self._before_states(expression, unit, what, doubt)
                 self._check_sign(node, what, expression)
         return [Dosing(**found) for found in modifiers]
 
@@ -278,10 +279,10 @@ class _Lowering:
         if name.word not in self.scope:
             raise self._unknown(name)
         with Located(name.position):
-            prediction = numeric(self.scope[name.word])
+            value = numeric(self.scope[name.word])
         if label and not expression:
-            self._assign(name, label, prediction)
-            prediction = numeric(self.scope[name.word])
+            self._report_in(name, label, value)
+        prediction = self.reported[name.word]
         if self.all_stated and expression and not label and prediction.unit is not ONE:
             raise _missing_unit(name)
         nodes = {}
@@ -293,12 +294,18 @@ class _Lowering:
             else:
                 with Located(position):
                     _check_noise_unit(value, prediction, what)
-                nodes[key] = self._convert(
-                    value, prediction.unit, what, position, unstated=prediction.unstated
-                ).node
+                nodes[key] = self._convert(value, prediction.unit, what, position, prediction.doubt).node
             self._check_sign(nodes[key], what, argument)
         kind = cast("equations.Distribution", noise.name.word)
         return Endpoint(kind, prediction.node, nodes["scale" if kind == "student" else "sd"], nodes.get("df"))
+
+    def _report_in(self, name: Name, label: str, value: Quantity) -> None:
+        before = self.reported[name.word].unit
+        self._assign(name, label, value)
+        after = self.reported[name.word].unit
+        if name.word in self.ranges and before.dimension == after.dimension:
+            low, high = (end * float(before.scale / after.scale) for end in self.ranges[name.word])
+            self.ranges[name.word] = low, high
 
     def _needs(self, initial: list[int], dosing: list[Dosing], endpoints: list[Endpoint]) -> Needs:
         statements, graph = self.statements, self.graph
@@ -341,21 +348,24 @@ class _Lowering:
         return tuple(dict.fromkeys(filter(None, columns)))
 
 
+def _all_units_stated(statements: Statements) -> bool:
+    if statements.states:
+        return any(state.unit for state in statements.states)
+    return any(line.unit for line, _ in statements.endpoints) and any(
+        p.unit for _, p in statements.parameters
+    )
+
+
 def _missing_unit(name: Name) -> Fault:
     return Fault(
-        f"{name.word} needs a unit: once a state has one, every state and observe line does. "
+        f"{name.word} needs a unit: in a model with units, every state and observe line has one.  "
         "The unit of a pure number is [1].",
         name.position,
     )
 
 
 def _check_noise_unit(spread: Quantity, prediction: Quantity, what: str) -> None:
-    if (
-        spread.unit is ONE
-        and not spread.zero
-        and not prediction.unit.dimension
-        and prediction.unit.scale != 1
-    ):
+    if spread.unit is ONE and not spread.zero and not spread.doubt and is_scaled_number(prediction.unit):
         raise InputError(
             f"Here {what} has no unit, and the prediction is in [{prediction.unit}]. "
             f"Give its additive part the unit [{prediction.unit}]."

@@ -12,7 +12,7 @@ from kinfold.errors import InputError
 from kinfold.model.declarations import Correlation, Effect, Parameter, Seen, Uncertainty, name_key
 from kinfold.model.equations import Equations
 from kinfold.model.faults import suggestion
-from kinfold.model.printing import Layout, write_model
+from kinfold.model.printing import Editable, Layout, write_model
 from kinfold.model.variability import check_link, check_positive_definite, linked_blocks, variance_matrix
 
 
@@ -77,8 +77,7 @@ class Model:
 
     def to_text(self) -> str:
         """The model as a `.kin` file, with its comments and every digit."""
-        editable = (*self.parameters, *self.effects, *self.correlations)
-        return write_model(self._layout, self.name, editable, self.uncertainty, self.seen)
+        return write_model(self._layout, self.name, self._editable(), self.uncertainty, self.seen)
 
     def with_values(self, values: Mapping[str, float]) -> "Model":
         """Other values for parameters, in their units, or other SDs for random effects.
@@ -91,8 +90,7 @@ class Model:
     def with_fixed(self, names: Iterable[str]) -> "Model":
         """Fix parameters, the SDs of effects, or correlations named "a,b". They lose their uncertainty."""
         chosen = [names] if isinstance(names, str) else list(names)
-        known = (*self.parameters, *self.effects, *self.correlations)
-        _check_known(chosen, known, "parameter, random effect or correlation")
+        _check_known(chosen, self._editable(), "parameter, random effect or correlation")
         keys = set(map(name_key, chosen))
         return replace(
             self,
@@ -131,6 +129,9 @@ class Model:
             seen={column: _plain_seen(column, held) for column, held in (seen or {}).items()},
         )
         return fitted._edited(inside, sds, links.values())._checked()
+
+    def _editable(self) -> list[Editable]:
+        return [*self.parameters, *self.effects, *self.correlations]
 
     def _edited(
         self, values: Mapping[str, float], sds: Mapping[str, float], links: Iterable[Correlation]
@@ -179,7 +180,7 @@ def check_uncertain_names(
         met.add(key)
 
 
-def _check_known(names: Iterable[str], known: Sequence[Parameter | Effect | Correlation], kind: str) -> None:
+def _check_known(names: Iterable[str], known: Sequence[Editable], kind: str) -> None:
     keys = {name_key(each.name): each.name for each in known}
     for name in names:
         if name not in keys.values() and not ("," in name and name_key(name) in keys):

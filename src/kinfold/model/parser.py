@@ -78,6 +78,8 @@ def _syntax_fault(error: UnexpectedToken, text: str) -> Fault:
         advice = "Compare with ==."
     elif token.type == "UNIT" and "POWER" in error.expected:
         advice = "A unit belongs to a number, or to the name that a line declares."
+    elif "COMPARISON" not in (error.accepts or ()) and "OR" in error.expected and token[:1] in ("<", ">"):
+        advice = "Comparisons are joined with 'and'."
     elif token.type == "IF":
         advice = "Put the whole if ... then ... else in parentheses."
     elif {"NUMBER", "_OPEN"} <= error.expected:
@@ -85,11 +87,11 @@ def _syntax_fault(error: UnexpectedToken, text: str) -> Fault:
     elif "POWER" in error.expected and token.type in ("NAME", "NUMBER", "_OPEN"):
         advice = f"An operator or a bracket is missing before it.{suggestion(token, CLAUSES | RESERVED)}"
     else:
-        # The parser's table holds tokens that are possible in other statements; trying them is exact.
+        # `expected` also holds tokens that would fit in other statements; `accepts` is exact.
         accepted = sorted(
             {_TOKEN_NAMES[kind] for kind in error.accepts or error.expected if kind in _TOKEN_NAMES}
         )
-        advice = f"Expected {' or '.join(accepted)}."
+        advice = f"Expected {' or '.join(accepted)}.{suggestion(token, CLAUSES)}"
     return Fault(f"Did not expect {found}. {advice}", position)
 
 
@@ -155,8 +157,6 @@ def _interval(keyword: Token, low: float, high: float) -> tuple[float, float]:
 def _applied(kind: Any, token: Token, first: Expression, *others: Expression) -> Expression:
     first.extend(chain(*others))
     first.append(Term(kind, token.value, _position(token), 1 + len(others)))
-    if len(first) > limits.EXPRESSION_TERMS:
-        raise Fault(f"An expression is limited to {limits.EXPRESSION_TERMS:,} terms.", _position(token))
     return first
 
 

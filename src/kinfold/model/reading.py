@@ -77,7 +77,7 @@ def _build(text: str, default_name: str) -> Model:
         inputs=tuple(unknown.name.word for unknown in statements.inputs),
         nodes_by_name=lowered.nodes_by_name,
         units_by_name=lowered.units_by_name,
-        ranges=statements.ranges,
+        ranges=lowered.ranges,
         uncertainty=_uncertainty(statements),
         seen=statements.seen,
         conversions=_with_line_numbers(lowered.conversions, text),
