@@ -1,0 +1,128 @@
+"""The population's numbers in each replicate: the model's own, or drawn from a fit's uncertainty."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kinfold.arrays import Flags, Floats
+from kinfold.errors import AnalysisError, InputError
+from kinfold.model import Model
+from kinfold.simulation.streams import Purpose, normal, refined, root_keys
+
+_MOST_ATTEMPTS = 1000
+# Above this share of impossible draws, the normal approximation is too poor to pass without a word.
+_NOTABLE_SHARE = 0.05
+
+
+@dataclass(frozen=True)
+class ParameterSets:
+    """One set for all replicates, or one for each."""
+
+    # (sets, parameters) and (sets, effects)
+    values: Floats
+    sds: Floats
+    # (sets, effects, effects)
+    correlations: Floats
+    warnings: tuple[str, ...] = ()
+
+
+def own_parameters(model: Model) -> ParameterSets:
+    return _sets(model, (), np.empty((1, 0)))
+
+
+def uncertain_parameters(model: Model, replicates: int, seed: int) -> ParameterSets:
+    """Normal draws around the estimates, on their natural scale. An impossible set is drawn again.
+
+    Drawing logarithms would need no second attempts, but turns an SD of 0.01 +- 0.1 into one of 200.
+    """
+    if model.uncertainty is None:
+        raise InputError(
+            f"Model {model.name} carries no uncertainty to draw from. "
+            "Use the result of a fit with standard errors."
+        )
+    names, covariance = model.uncertainty.names, model.uncertainty.covariance
+    own = own_parameters(model)
+    centre = np.array([_entry(model, own, name)[0] for name in names])
+    root = _symmetric_root(covariance)
+    keys = refined(root_keys(seed, [""]), np.arange(replicates), Purpose.PARAMETERS)
+    drawn, pending = np.empty((replicates, len(names))), np.arange(replicates)
+    redrawn = 0
+    for attempt in range(_MOST_ATTEMPTS):
+        scores = normal(refined(keys[pending, None], attempt, np.arange(len(names))))
+        # Not a matrix product, whose rounding depends on the number of rows.
+        drawn[pending] = centre + sum(scores[:, [k]] * column for k, column in enumerate(root.T))
+        pending = pending[~_possible(model, _sets(model, names, drawn[pending]))]
+        redrawn = max(redrawn, len(pending))
+        if not len(pending):
+            sets = _sets(model, names, drawn)
+            warnings = tuple(_warnings(model, names, redrawn / replicates))
+            return ParameterSets(sets.values, sets.sds, sets.correlations, warnings)
+    raise AnalysisError(
+        f"The uncertainty of model {model.name} is so wide that hardly any draw lies within the bounds. "
+        "Fix the parameters that are poorly determined, and fit again."
+    )
+
+
+def _warnings(model: Model, names: tuple[str, ...], redrawn: float) -> list[str]:
+    warnings = []
+    if redrawn > _NOTABLE_SHARE:
+        warnings.append(
+            f"{redrawn:.0%} of the parameter sets broke a bound or had impossible correlations, and were "
+            "drawn again. The draws are therefore not centred on the estimates."
+        )
+    free = [p.name for p in model.parameters if not p.fixed] + [e.name for e in model.effects if not e.fixed]
+    if held := [name for name in free if name not in names]:
+        warnings.append(f"Without a standard error, and so the same in every replicate: {', '.join(held)}.")
+    return warnings
+
+
+def _symmetric_root(covariance: Floats) -> Floats:
+    """Unlike Cholesky's, it exists for a singular matrix. Scaling first keeps small variances' digits."""
+    sds = np.sqrt(covariance.diagonal())
+    scale = np.where(sds > 0, sds, 1)
+    values, vectors = np.linalg.eigh(covariance / np.outer(scale, scale))
+    return np.asarray(sds[:, None] * ((vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T))
+
+
+def _entry(model: Model, sets: ParameterSets, name: str) -> Floats:
+    """A view of one quantity in every set. For a correlation it is the entry below the diagonal."""
+    parameters, effects = [p.name for p in model.parameters], [e.name for e in model.effects]
+    if name in parameters:
+        return sets.values[:, parameters.index(name)]
+    positions = [effects.index(part) for part in name.split(",")]
+    if len(positions) == 1:
+        return sets.sds[:, positions[0]]
+    return sets.correlations[:, max(positions), min(positions)]
+
+
+def _sets(model: Model, names: tuple[str, ...], drawn: Floats) -> ParameterSets:
+    """The model's numbers with the columns of `drawn` in place of those named."""
+    sets = ParameterSets(
+        np.tile(np.array([parameter.value for parameter in model.parameters], float), (len(drawn), 1)),
+        np.tile(np.array([effect.sd for effect in model.effects], float), (len(drawn), 1)),
+        np.tile(np.eye(len(model.effects)), (len(drawn), 1, 1)),
+    )
+
+    def fill(link_name: str, value: float, is_covariance: bool) -> None:
+        first, second = (_entry(model, sets, name) for name in link_name.split(","))
+        _entry(model, sets, link_name)[:] = value / (first * second) if is_covariance else value
+
+    for link in model.correlations:
+        fill(link.name, link.value, link.is_covariance)
+    for name, column in zip(names, drawn.T, strict=True):
+        _entry(model, sets, name)[:] = column
+    # A fixed covariance stays what it is while the SDs move.
+    for link in model.correlations:
+        if link.fixed:
+            fill(link.name, link.value, link.is_covariance)
+    sets.correlations[:] += np.tril(sets.correlations, -1).mT
+    return sets
+
+
+def _possible(model: Model, sets: ParameterSets) -> Flags:
+    lower, upper = [p.lower for p in model.parameters], [p.upper for p in model.parameters]
+    return np.asarray(
+        ((sets.values >= lower) & (sets.values <= upper)).all(1)
+        & (sets.sds >= 0).all(1)
+        & (np.linalg.eigvalsh(sets.correlations) > 1e-12).all(1)
+    )
