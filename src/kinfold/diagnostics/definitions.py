@@ -1,0 +1,75 @@
+"""What the form of a model's equations says about its named quantities."""
+
+import enum
+from dataclasses import dataclass
+
+from kinfold.engine.structure import closure
+from kinfold.model import Model
+from kinfold.model.equations import Equations
+
+_MOVING = ("state", "time", "last_dose", "since_dose")
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A named quantity that reads neither states, time nor doses. The sets hold positions in the model."""
+
+    name: str
+    node: int
+    parameters: frozenset[int]
+    effects: frozenset[int]
+    covariates: frozenset[int]
+
+
+def static_definitions(model: Model) -> tuple[Definition, ...]:
+    nodes = model.equations.nodes
+    declared = {each.name for group in (model.parameters, model.effects, model.covariates) for each in group}
+    found = []
+    for name, node in model.nodes_by_name.items():
+        sources = [nodes[source] for source in closure(nodes, [node])]
+        if name not in declared and not any(source.operation in _MOVING for source in sources):
+            reads = (
+                frozenset(int(source.constant) for source in sources if source.operation == kind)
+                for kind in ("parameter", "effect", "covariate")
+            )
+            found.append(Definition(name, node, *reads))
+    return tuple(found)
+
+
+class _Form(enum.Enum):
+    """How a node depends on one random effect, eta."""
+
+    FREE = "a"
+    SHIFTED = "a + eta or a - eta"
+    LOGNORMAL = "a * exp(eta) or a * exp(-eta)"
+    OTHER = "any other way"
+
+
+_KEPT_BY = {_Form.SHIFTED: ("add", "sub", "neg"), _Form.LOGNORMAL: ("mul", "div")}
+
+
+def lognormal_nodes(equations: Equations, effect: int) -> set[int]:
+    """The nodes whose logarithm has the effect's SD, all else being equal."""
+    forms: list[_Form] = []
+    for operation, operands, constant in equations.nodes:
+        moved = [forms[operand] for operand in operands if forms[operand] is not _Form.FREE]
+        if not moved:
+            form = _Form.SHIFTED if (operation, constant) == ("effect", effect) else _Form.FREE
+        elif operation == "if" and forms[operands[0]] is _Form.FREE and len(set(moved)) == 1:
+            form = moved[0]
+        elif operation == "exp" and moved == [_Form.SHIFTED]:
+            form = _Form.LOGNORMAL
+        else:
+            form = moved[0] if len(moved) == 1 and operation in _KEPT_BY.get(moved[0], ()) else _Form.OTHER
+        forms.append(form)
+    return {node for node, form in enumerate(forms) if form is _Form.LOGNORMAL}
+
+
+def is_logarithm(equations: Equations, node: int) -> bool:
+    """Whether the node is a logarithm, perhaps to another base or in a branch, as where DV is logged."""
+    operation, operands, _ = equations.nodes[node]
+    if operation == "if":
+        return any(is_logarithm(equations, branch) for branch in operands[1:])
+    if operation == "div" and equations.nodes[operands[1]].operation == "number":
+        return is_logarithm(equations, operands[0])
+    return operation == "log"

@@ -1,0 +1,47 @@
+"""Normal scores of the observations among their simulated replicates."""
+
+import numpy as np
+
+from kinfold.arrays import Floats
+from kinfold.diagnostics.fitted import Fitted
+from kinfold.diagnostics.whitening import cholesky_factors
+
+# With fewer, the simulated covariance is so rough that it inflates the variance of a subject's NPDE.
+REPLICATES_PER_SAMPLE = 10
+
+
+def normal_scores(observed: Floats, simulated: Floats) -> Floats:
+    """NPD. `simulated` has the shape of `observed`, and then the replicates."""
+    from scipy.special import ndtri
+
+    count = simulated.shape[-1]
+    share = np.count_nonzero(simulated < observed[..., None], axis=-1) / count
+    return np.where(np.isnan(observed), np.nan, ndtri(np.clip(share, 0.5 / count, 1 - 0.5 / count)))
+
+
+def decorrelated_scores(observed: Floats, simulated: Floats) -> Floats:
+    """NPDE by the Cholesky factor, as in the R package npde, for shapes (subjects, n[, replicates])."""
+    mean = simulated.mean(axis=-1, keepdims=True)
+    centred = simulated - mean
+    _, inverse = cholesky_factors(centred)
+    return normal_scores(np.matvec(inverse, observed - mean[..., 0]), inverse @ centred)
+
+
+def simulation_scores(fitted: Fitted, simulated: Floats) -> tuple[Floats, Floats]:
+    """NPDE and NPD per sample, from simulations of shape (samples, replicates)."""
+    observed = fitted.location(fitted.events.schedule.observations.value)
+    npde, npd = np.full((2, len(observed)), np.nan)
+    replicates = simulated.shape[1]
+    for samples in fitted.batches(replicates):
+        located = fitted.location(simulated[samples], samples)
+        npd[samples] = normal_scores(fitted.events.schedule.observations.value[samples], simulated[samples])
+        if samples.shape[1] * REPLICATES_PER_SAMPLE <= replicates:
+            npde[samples] = decorrelated_scores(observed[samples], located)
+    return npde, npd
+
+
+def replicate_count(fitted: Fitted) -> int:
+    """1,000; fewer for a large table, to bound the memory; more where a subject's NPDE need them."""
+    rows = len(fitted.events.endpoint)
+    wanted = REPLICATES_PER_SAMPLE * int(np.bincount(fitted.subject[fitted.measured], minlength=1).max())
+    return max(100, min(1000, 10_000_000 // rows), min(wanted, 5000, 30_000_000 // rows))

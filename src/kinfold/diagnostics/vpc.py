@@ -1,0 +1,169 @@
+"""The visual predictive check: percentiles of the data in bins of time, against those of simulations."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from kinfold.arrays import Floats, Indices
+from kinfold.data import Schedule
+from kinfold.diagnostics.bins import bin_starts
+from kinfold.diagnostics.definitions import is_logarithm
+from kinfold.diagnostics.fitted import Fitted
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Axis = Literal["time", "tad"]
+Correction = Literal["none", "ratio", "difference"]
+
+PERCENTILES = {"p5": 0.05, "p50": 0.5, "p95": 0.95}
+_BAND = np.array([0.025, 0.5, 0.975])
+# fmt: off
+COLUMNS = [
+    "endpoint", "axis", "correction", "first", "middle", "last", "samples", "statistic", "limit",
+    "observed", "observed_least", "observed_most", "simulated_lower", "simulated", "simulated_upper",
+]
+# fmt: on
+
+
+@dataclass(frozen=True, eq=False)
+class PredictiveCheck:
+    """One endpoint against one time axis, in the model's units."""
+
+    endpoint: int
+    axis: Axis
+    correction: Correction
+    # One row per bin and statistic.
+    table: "pd.DataFrame"
+    # The samples in the check, and their values or limits after the correction.
+    samples: Indices
+    values: Floats
+    # The endpoint's samples that precede any dose (on the `tad` axis) or that cannot be corrected.
+    left_out: int
+
+
+def predictive_checks(fitted: Fitted, simulated: Floats) -> Iterator[PredictiveCheck]:
+    """`simulated` has the shape (samples, replicates)."""
+    schedule = fitted.events.schedule
+    steps = schedule.observations.step
+    time, after_dose = schedule.time[steps], fitted.events.time_after_dose[steps]
+    typical = fitted.at_samples(fitted.typical)
+    for position, endpoint in enumerate(fitted.estimation.engine.equations.endpoints):
+        own = np.flatnonzero(schedule.observations.endpoint == position).astype(np.int32)
+        axes: dict[Axis, Floats] = {"time": time}
+        if tad_differs(time[own], after_dose[own]):
+            axes["tad"] = after_dose
+        additive = is_logarithm(fitted.estimation.engine.equations, endpoint.prediction)
+        for axis, times in axes.items():
+            correction: Correction = "none"
+            usable = np.isfinite(times[own])
+            # A bin of time after dose mixes first doses with later ones, even under one regimen.
+            if axis == "tad" or _regimens_differ(schedule):
+                correction = "difference" if additive or (typical[own] < 0).any() else "ratio"
+                usable &= typical[own] > 0 if correction == "ratio" else np.isfinite(typical[own])
+            samples = own[usable][np.argsort(times[own][usable], kind="stable")]
+            if len(samples):
+                rows, values = _summarise(fitted, samples, times, typical, simulated, correction)
+                table = _table(rows, fitted.estimation.model.endpoints[position].name, axis, correction)
+                yield PredictiveCheck(
+                    position, axis, correction, table, samples, values, len(own) - len(samples)
+                )
+
+
+def tad_differs(time: Floats, after_dose: Floats) -> bool:
+    """Whether time after dose orders the samples otherwise than time does."""
+    dosed_at = (time - after_dose)[np.isfinite(after_dose)]
+    return bool(len(dosed_at) and np.ptp(dosed_at) > 1e-9 * np.abs(time).max())
+
+
+def _regimens_differ(schedule: Schedule) -> bool:
+    """Whether subjects, or a subject's periods, get different doses, or get them at different times."""
+    steps = np.flatnonzero(schedule.dose >= 0)
+    period = np.cumsum(schedule.reset) - 1
+    sampled = np.unique(period[schedule.observations.step])
+    steps = steps[np.isin(period[steps], sampled)]
+    if not len(steps):
+        return False
+    if len(np.unique(period[steps])) < len(sampled):
+        return True
+    doses, entries = schedule.doses, schedule.dose[steps]
+    parts = (doses.state, doses.amount, doses.rate, doses.duration, doses.steady * doses.interval)
+    regimens = np.column_stack([schedule.time[steps], *(part[entries] for part in parts)])
+    # Each period's k-th dose is compared with the first k-th dose of the table.
+    number = np.arange(len(steps)) - period[steps].searchsorted(period[steps])
+    return bool((regimens != regimens[np.unique(number, return_index=True)[1][number]]).any())
+
+
+def _summarise(
+    fitted: Fitted,
+    samples: Indices,
+    times: Floats,
+    typical: Floats,
+    simulated: Floats,
+    correction: Correction,
+) -> tuple[list[dict[str, Any]], Floats]:
+    observations = fitted.events.schedule.observations
+    value, side = observations.value, observations.censoring
+    least = np.where(side > 0, observations.limit, value)
+    most = np.where(side < 0, observations.limit, value)
+    # Against the strictest limit every sample is known to be in or out, whichever assay it had.
+    limits = {
+        sign: float(sign * np.max(sign * value[samples][side[samples] == sign]))
+        for sign in (1, -1)
+        if (side[samples] == sign).any()
+    }
+    rows, shown = [], []
+    for start, stop in itertools.pairwise([*bin_starts(times[samples]), len(samples)]):
+        members = samples[start:stop]
+        raw = np.column_stack([value[members], least[members], most[members], simulated[members]])
+        values = corrected(raw, typical[members], correction)
+        shown.append(values[:, 0].copy())
+        first, middle, last = np.quantile(times[members], [0, 0.5, 1])
+        where = {"first": first, "middle": middle, "last": last, "samples": len(members)}
+        found = _percentiles(values[:, 1:].T)
+        rows += [where | _statistic(name, *found[:2, k], found[2:, k]) for k, name in enumerate(PERCENTILES)]
+        for sign, limit in limits.items():
+            beyond = sign * raw < sign * limit
+            share = float(np.mean(beyond[:, 0] | (side[members] == sign)))
+            name = "below" if sign > 0 else "above"
+            rows.append(where | _statistic(name, share, share, beyond[:, 3:].mean(axis=0)) | {"limit": limit})
+    return rows, np.concatenate(shown)
+
+
+def corrected(values: Floats, typical: Floats, correction: Correction) -> Floats:
+    """One bin's values, a row per sample, moved to the bin's median PRED (Bergstrand and others 2011)."""
+    if correction == "ratio":
+        return values * (np.median(typical) / typical)[:, None]
+    return values + (np.median(typical) - typical)[:, None] if correction == "difference" else values
+
+
+def _percentiles(values: Floats) -> Floats:
+    """Of each row, interpolated linearly. NumPy's own would turn an infinite end into NaN."""
+    ordered = np.sort(values, axis=1)
+    place = np.array(list(PERCENTILES.values())) * (values.shape[1] - 1)
+    low, high = ordered[:, np.floor(place).astype(int)], ordered[:, np.ceil(place).astype(int)]
+    with np.errstate(invalid="ignore"):
+        return np.where(low == high, low, low * (1 - place % 1) + high * (place % 1))
+
+
+def _statistic(name: str, least: float, most: float, simulated: Floats) -> dict[str, Any]:
+    """Censored samples leave an observed percentile known only to lie between `least` and `most`."""
+    lower, median, upper = np.quantile(simulated, _BAND)
+    return {
+        "statistic": name,
+        "observed": least if least == most else np.nan,
+        "observed_least": least,
+        "observed_most": most,
+        "simulated_lower": lower,
+        "simulated": median,
+        "simulated_upper": upper,
+    }
+
+
+def _table(rows: list[dict[str, Any]], endpoint: str, axis: Axis, correction: Correction) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame(rows, columns=COLUMNS).assign(endpoint=endpoint, axis=axis, correction=correction)

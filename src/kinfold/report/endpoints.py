@@ -1,0 +1,72 @@
+"""One endpoint's samples, and how its axes are labelled."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from kinfold.arrays import Floats
+from kinfold.diagnostics import Diagnostics
+from kinfold.diagnostics.definitions import is_logarithm
+from kinfold.report.canvas import Scale, spanning
+from kinfold.report.wording import with_unit
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# A log axis reaches at most this far below the smallest observation, wherever predictions go.
+_DEPTH = 30
+
+
+@dataclass(frozen=True, eq=False)
+class EndpointView:
+    position: int
+    name: str
+    unit: str | None
+    time_unit: str | None
+    samples: "pd.DataFrame"
+    # DV is a logarithm already.
+    is_logged: bool
+
+    @property
+    def logs(self) -> tuple[bool, ...]:
+        """The scales to draw: linear, and logarithmic too if the values are mostly positive."""
+        positive = (self["DV"] > 0).mean() > 0.6 and (self["PRED"] < 0).mean() < 0.05
+        return (False, True) if positive and not self.is_logged else (False,)
+
+    def __getitem__(self, column: str) -> Floats:
+        return self._columns[column]
+
+    @cached_property
+    def _columns(self) -> dict[str, Floats]:
+        return {name: self.samples[name].to_numpy(float) for name in self.samples.columns}
+
+    def label(self, prefix: str = "") -> str:
+        return with_unit(f"{prefix} {self.name}".strip(), self.unit)
+
+    def time_label(self, after_dose: bool = False) -> str:
+        return with_unit("Time after dose" if after_dose else "Time", self.time_unit)
+
+    @property
+    def censoring_legend(self) -> tuple[tuple[str, str], ...]:
+        sides = ((1, "below", "below this limit"), (-1, "above", "above this limit"))
+        return tuple((swatch, meaning) for side, swatch, meaning in sides if (self["CENS"] == side).any())
+
+
+def endpoint_views(diagnostics: Diagnostics) -> Iterator[EndpointView]:
+    model, samples = diagnostics.estimation.model, diagnostics.samples
+    for position, (need, endpoint) in enumerate(zip(model.endpoints, model.equations.endpoints, strict=True)):
+        own = samples[samples["endpoint"] == position]
+        if len(own):
+            is_logged = is_logarithm(model.equations, endpoint.prediction)
+            yield EndpointView(position, need.name, need.unit, model.time_unit, own, is_logged)
+
+
+def value_scale(label: str, observed: Floats, *predicted: Floats, log: bool) -> Scale:
+    if not log:
+        return spanning(label, observed, *predicted)
+    floor = np.min(observed[observed > 0], initial=np.inf) / _DEPTH
+    floor = floor if np.isfinite(floor) else 0
+    return spanning(label, observed, *(values[values >= floor] for values in predicted), log=True)

@@ -1,0 +1,61 @@
+"""The report of a fit."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from kinfold.diagnostics import Diagnostics
+from kinfold.report import summary
+from kinfold.report.canvas import Canvas, open_canvas
+from kinfold.report.convergence import convergence_galleries
+from kinfold.report.effects import effect_galleries
+from kinfold.report.endpoints import EndpointView, endpoint_views
+from kinfold.report.forest import forest_galleries
+from kinfold.report.goodness import predictions_gallery, residuals_gallery
+from kinfold.report.individuals import individual_galleries
+from kinfold.report.page import Gallery, render
+from kinfold.report.predictive import predictive_galleries
+
+
+def fit_report(diagnostics: Diagnostics, *, warnings: Iterable[str], provenance: Mapping[str, object]) -> str:
+    """One HTML document that needs no other file. Write it as UTF-8.
+
+    The warnings of the data, the estimation and the diagnostics are shown even if `warnings` lacks them.
+    """
+    estimation, events = diagnostics.estimation, diagnostics.events
+    views = list(endpoint_views(diagnostics))
+    with open_canvas() as canvas:
+        sections = {f"Fit to {view.name}": _endpoint_galleries(canvas, diagnostics, view) for view in views}
+        sections["Random effects"] = list(effect_galleries(canvas, diagnostics))
+        sections["Covariates"] = list(forest_galleries(canvas, diagnostics))
+        sections["Search"] = list(convergence_galleries(canvas, estimation.trace))
+    shown = list(dict.fromkeys([*estimation.warnings, *warnings, *events.warnings, *diagnostics.warnings]))
+    estimates = diagnostics.parameters.to_dict("records")
+    return render(
+        "fit.html",
+        estimation=estimation,
+        model=estimation.model,
+        events=events,
+        # The uncertainty is a wall of digits, and the table above the text already gives it.
+        model_text=replace(estimation.model, uncertainty=None, seen={}).to_text(),
+        time_label=views[0].time_label(),
+        verdict=summary.verdict(estimation, len(shown)),
+        warnings=shown,
+        estimates={
+            kind: [row for row in estimates if row["kind"] == kind]
+            for kind in ("parameter", "sd", "correlation")
+        },
+        entangled=list(summary.entangled_estimates(estimation)),
+        endpoints=[summary.endpoint_summary(view) for view in views],
+        covariates=list(summary.covariate_summaries(diagnostics)),
+        sections={title: galleries for title, galleries in sections.items() if galleries},
+        provenance=list(summary.flattened(provenance)),
+    )
+
+
+def _endpoint_galleries(canvas: Canvas, diagnostics: Diagnostics, view: EndpointView) -> list[Gallery]:
+    return [
+        predictions_gallery(canvas, view),
+        *predictive_galleries(canvas, diagnostics, view),
+        residuals_gallery(canvas, view, diagnostics.simulation_failure is not None),
+        *individual_galleries(canvas, diagnostics, view),
+    ]

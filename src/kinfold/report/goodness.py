@@ -1,0 +1,100 @@
+"""Observations against predictions, and residuals against what they should not depend on."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from kinfold.arrays import Floats
+from kinfold.diagnostics.vpc import tad_differs
+from kinfold.report.canvas import GREY, Canvas, Scale, centred, spanning
+from kinfold.report.endpoints import EndpointView, value_scale
+from kinfold.report.page import Gallery, Panel
+from kinfold.report.quantiles import quantile_panel
+from kinfold.report.trends import draw_trend
+from kinfold.report.wording import decimals, with_unit
+
+_TREND = ("trend", "smooth")
+
+
+def predictions_gallery(canvas: Canvas, view: EndpointView) -> Gallery:
+    observed, censoring = view["DV"], view["CENS"]
+    panels = []
+    for log in view.logs:
+        up = value_scale(view.label("Observed"), observed, view["PRED"], view["IPRED"], log=log)
+        for name, kind in (("PRED", "Population"), ("IPRED", "Individual")):
+            canvas.begin(replace(up, label=with_unit(name, view.unit)), up)
+            canvas.observed(view[name], observed, censoring)
+            canvas.line([up.low, up.high], [up.low, up.high], GREY, 0.8)
+            shown = (censoring == 0) & (view[name] >= up.low)
+            draw_trend(canvas, view[name][shown], observed[shown], log_x=log, log_y=log)
+            hidden = np.count_nonzero((observed < up.low) | (view[name] < up.low))
+            title = f"{kind}, log scale" if log else kind
+            panels.append(canvas.finish(f"{title} ({hidden:,} at or near 0 not shown)" if hidden else title))
+    caption = (
+        "PRED is the prediction with the random effects at 0, and IPRED that with each subject's own. "
+        "The points should scatter evenly about the line of identity."
+    )
+    legend = (("reference", "identity"), _TREND, *view.censoring_legend)
+    return Gallery("Observations and predictions", caption, tuple(panels), legend, "pairs")
+
+
+def residuals_gallery(canvas: Canvas, view: EndpointView, simulation_failed: bool) -> Gallery:
+    known = [name for name in ("CWRES", "NPDE", "IWRES") if np.isfinite(view[name]).any()]
+    panels = []
+    against = list(_regressors(view))
+    for name in ("CWRES", "NPDE"):
+        if name in known:
+            up = centred(name, view[name], 3)
+            panels += [_scatter(canvas, x, view[name], across, up, (-1.96, 1.96)) for x, across in against]
+    for name in known:
+        values = view[name][np.isfinite(view[name])]
+        spread = f", SD {values.std(ddof=1):.2f}" if len(values) > 1 else ""
+        title = f"{name}: mean {decimals(values.mean(), 2)}{spread}"
+        panels.append(quantile_panel(canvas, values, name, title, "medium"))
+    if "IWRES" in known:
+        size = abs(view["IWRES"])
+        panels.append(
+            _scatter(canvas, view["IPRED"], size, _predicted(view, "IPRED"), spanning("|IWRES|", size, 0))
+        )
+    caption = [
+        "Under a right model CWRES and NPDE are close to standard normal: no trend, and 95% between the dashed "
+        "lines. A trend in |IWRES| points to the error model."
+    ]
+    if np.isfinite(view["IWRES"]).sum() > 1:
+        shrinkage = 1 - np.nanstd(view["IWRES"], ddof=1)
+        caption.append(f"Residual shrinkage, 1 \N{MINUS SIGN} SD(IWRES), is {shrinkage:.0%}.")
+    if censored := np.count_nonzero(view["CENS"]):
+        caption.append(
+            f"Censored samples ({censored:,}) have no residuals, so the others lean away from the limit even "
+            "under a right model: judge that region by the predictive check."
+        )
+    if simulation_failed:
+        caption.append("NPDE are missing because the simulation failed.")
+    return Gallery("Residuals", " ".join(caption), tuple(panels), (_TREND,) if panels else ())
+
+
+def _regressors(view: EndpointView) -> Iterator[tuple[Floats, Scale]]:
+    yield view["TIME"], spanning(view.time_label(), view["TIME"])
+    if tad_differs(view["TIME"], view["TAD"]):
+        yield view["TAD"], spanning(view.time_label(after_dose=True), view["TAD"])
+    yield view["PRED"], _predicted(view, "PRED")
+
+
+def _predicted(view: EndpointView, name: str) -> Scale:
+    """Logarithmic where that spreads the points out and loses none."""
+    values = view[name][(view["CENS"] == 0) & np.isfinite(view[name])]
+    log = len(view.logs) > 1 and len(values) > 0 and 0 < 30 * values.min() < values.max() < 1e7 * values.min()
+    return spanning(with_unit(name, view.unit), values, log=bool(log))
+
+
+def _scatter(
+    canvas: Canvas, x: Floats, y: Floats, across: Scale, up: Scale, limits: tuple[float, ...] = ()
+) -> Panel:
+    canvas.begin(across, up)
+    canvas.points(x, y)
+    if limits:
+        canvas.levels(0)
+        canvas.levels(*limits, linestyle="--")
+    draw_trend(canvas, x, y, log_x=across.log)
+    return canvas.finish()
