@@ -1,0 +1,53 @@
+"""Population pharmacokinetics, from model to dose.
+
+>>> result = kinfold.fit("model.kin", "study.csv")
+>>> kinfold.simulate(result, "regimens.csv", replicates=100).table
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from kinfold.errors import AnalysisError, InputError, KinfoldError
+from kinfold.version import VERSION as __version__
+
+__all__ = [
+    "AnalysisError",
+    "Check",
+    "Demo",
+    "Fit",
+    "InputError",
+    "KinfoldError",
+    "Model",
+    "Simulation",
+    "__version__",
+    "check",
+    "demo",
+    "fit",
+    "parse_model",
+    "read_model",
+    "simulate",
+]
+
+if TYPE_CHECKING:
+    from kinfold.api import (
+        Check,
+        Demo,
+        Fit,
+        Model,
+        Simulation,
+        check,
+        demo,
+        fit,
+        parse_model,
+        read_model,
+        simulate,
+    )
+else:
+    # Loaded on first use, so that `kinfold --help` does not wait for NumPy.
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'kinfold' has no attribute '{name}'")
+        return getattr(import_module("kinfold.api"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

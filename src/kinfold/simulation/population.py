@@ -50,7 +50,7 @@ class Population:
         scores = normal(refined(keys[:, None], layout.effect, layout.occasion + 1))
         roots, chosen = self._roots, replicate if len(self._roots) > 1 else [0]
         effects = np.zeros_like(scores)
-        for effect, source in zip(*roots.any(0).nonzero(), strict=True):
+        for effect, source in zip(*np.nonzero(roots.any(0)), strict=True):
             weight = roots[chosen, effect, source]
             effects[:, layout.effect == effect] += weight[:, None] * scores[:, layout.effect == source]
         return effects

@@ -116,6 +116,18 @@ def row_count(events: Events) -> int:
     return int(row[-1] if row[-1] >= 0 else row.max()) + 1
 
 
+def sampling_rows(events: Events) -> Flags:
+    """Per row: whether it is an observation, or has no event, as an added time."""
+    schedule = events.schedule
+    return np.asarray(
+        events.is_observation | ((schedule.dose < 0) & (schedule.reset == 0))[schedule.row >= 0]
+    )
+
+
+def locate_row(events: Events, row: int) -> str:
+    return events.locate(int((events.schedule.row == row).argmax()))
+
+
 def require_room(replicates: int, events: Events, columns: int) -> None:
     if replicates * row_count(events) * columns > MOST_VALUES:
         raise InputError(
@@ -129,10 +141,10 @@ def require_defined(events: Events, values: Floats, rows: Flags | Indices, what:
     undefined = np.isnan(values[:, rows])
     if undefined.any():
         replicate, position = np.unravel_index(undefined.argmax(), undefined.shape)
-        step = (events.schedule.row == np.arange(values.shape[1])[rows][position]).argmax()
+        place = locate_row(events, int(np.arange(values.shape[1])[rows][position]))
         which = f", replicate {replicate + 1}" if len(values) > 1 else ""
         raise AnalysisError(
-            f"{events.locate(int(step))}{which}: {what} is undefined. Look for the logarithm of 0, a division "
+            f"{place}{which}: {what} is undefined. Look for the logarithm of 0, a division "
             "by 0, or a negative prediction under a lognormal error. If no sample is meant, set MDV to 1."
         )
 
@@ -176,7 +188,7 @@ class _Assay:
         steps = np.flatnonzero(schedule.row >= 0)
         self._subject = schedule.starts.searchsorted(steps, side="right") - 1
         observed = events.is_observation
-        other = ~observed & (schedule.dose[steps] < 0) & (schedule.reset[steps] == 0)
+        other = sampling_rows(events) & ~observed
         self._rows = [
             np.flatnonzero((observed | other) & (events.endpoint == k)) for k in range(len(events.dv_factors))
         ]

@@ -1,0 +1,3 @@
+from kinfold.cli import main
+
+main()

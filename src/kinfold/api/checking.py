@@ -1,0 +1,118 @@
+"""`check`: say how a model and a table were understood, without fitting or simulating."""
+
+from dataclasses import dataclass
+
+from kinfold.api.inputs import SEED, Codes, DataLike, Inputs, Names, gather
+from kinfold.api.models import ModelLike, Settings
+from kinfold.api.results import Contents, PathName, Result
+from kinfold.api.summary import Grid, Summary
+from kinfold.data import Events
+from kinfold.data.options import Pairs
+from kinfold.engine.structure import structure_of
+from kinfold.simulation import extrapolation_warnings, validity_warnings
+
+_CONTENTS = Contents("check", has_model=True)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Check(Result):
+    _KEYS = ("states", "solver", "endpoints", "conversions", "subjects", "doses", "observations", "columns")
+
+    states: list[str]
+    # The first choice. A subject that it cannot take, such as a stiff one, gets a sturdier solver.
+    solver: str
+    endpoints: list[str]
+    conversions: list[str]
+    # The rest is None without data. Doses are rows, without ADDL repeats; observations are the scored rows.
+    subjects: int | None
+    doses: int | None
+    observations: int | None
+    # The table's column for each role and covariate.
+    columns: dict[str, str] | None
+
+    def _summary(self) -> Summary:
+        model = self.model
+        facts = {
+            "time": model.time_unit,
+            **{
+                label: ", ".join(f"{need.name} [{need.unit}]" if need.unit else need.name for need in needs)
+                for label, needs in (
+                    ("states", model.states),
+                    ("endpoints", model.endpoints),
+                    ("covariates", model.covariates),
+                )
+            },
+            "parameters": ", ".join(parameter.name for parameter in model.parameters),
+            "random effects": ", ".join(effect.name for effect in model.effects),
+            "solver": self.solver,
+            "subjects": self.subjects,
+            "doses": self.doses,
+            "observations": self.observations,
+            "columns read": ", ".join(
+                role if role == header else f"{role}={header}"
+                for role, header in (self.columns or {}).items()
+            ),
+        }
+        grids = [
+            Grid((), [(label, value) for label, value in facts.items() if value not in (None, "")]),
+            Grid(("unit conversions",), [(sentence,) for sentence in self.conversions]),
+        ]
+        return Summary(f"{self.name}: understood", grids, self.warnings)
+
+
+def check(
+    model: ModelLike,
+    data: "DataLike | None" = None,
+    *,
+    set: Settings = None,
+    columns: Pairs | None = None,
+    levels: Pairs | None = None,
+    units: Pairs | None = None,
+    where: Names = None,
+    missing: Codes = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    sheet: str | int | None = None,
+    names: Names = None,
+    options: PathName | None = None,
+    out: PathName | None = None,
+    force: bool = False,
+    seed: int = SEED,
+    threads: int | None = None,
+) -> Check:
+    """Read a model, and a table if one is given, and raise `InputError` for whatever is wrong with them.
+
+    A table that holds measurements is held to the rules of a fit. The keywords are those of `fit`.
+    """
+    inputs = gather(
+        model, set, options, seed, threads, columns=columns, levels=levels, units=units, where=where,
+        missing=missing, encoding=encoding, delimiter=delimiter, sheet=sheet, names=names,
+    )  # fmt: skip
+    checked, warnings = inputs.with_settings(inputs.model), list(inputs.warnings)
+    events = None if data is None else _read(inputs, data)
+    if events:
+        warnings += [*events.warnings, *validity_warnings(checked, events, inputs.machine)]
+        warnings += extrapolation_warnings(checked, events)
+    result = Check(
+        model=checked,
+        warnings=warnings,
+        states=[state.name for state in checked.states],
+        solver=structure_of(checked.equations).solvers[0],
+        endpoints=[endpoint.name for endpoint in checked.endpoints],
+        conversions=[*checked.conversions, *(events.conversions if events else ())],
+        subjects=len(events.schedule.subjects) if events else None,
+        doses=events.dose_rows if events else None,
+        observations=len(events.schedule.observations.step) if events else None,
+        columns=dict(events.headers) if events else None,
+        _origin=inputs.origin(data, events, {}),
+        _contents=_CONTENTS,
+    )
+    if out is not None:
+        result.save(out, force=force)
+    return result
+
+
+def _read(inputs: Inputs, data: DataLike) -> Events:
+    """A DV that is 0 or missing throughout is the placeholder of a table meant for simulation."""
+    events = inputs.read(data, scored=False)
+    return inputs.read(data, scored=True) if events.schedule.observations.value.any() else events

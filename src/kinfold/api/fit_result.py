@@ -1,0 +1,211 @@
+"""The result of a fit. The estimates are at hand; diagnostics are computed on first use."""
+
+import itertools
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from kinfold.api.records import Record, plain
+from kinfold.api.results import Result
+from kinfold.api.summary import Grid, Summary
+from kinfold.arrays import Floats
+from kinfold.data import Events
+from kinfold.estimate import Estimation
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from kinfold.diagnostics import Diagnostics
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate(Record):
+    value: float
+    # None for what is fixed, on a bound or not identifiable, and for a fit without standard errors.
+    se: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class ParameterEstimate(Estimate):
+    unit: str | None
+    fixed: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Variability(Record):
+    sd: float
+    se: float | None
+    # A fraction, on the scale of the SD.
+    shrinkage: float | None
+    fixed: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Counts(Record):
+    subjects: int
+    # Rows with a dose, and rows that were scored; the latter include the censored ones.
+    doses: int
+    observations: int
+    censored: int
+
+
+@dataclass(frozen=True, eq=False)
+class Individual(Record):
+    """A subject's share of the objective, and the mode and SD of each of its random effects.
+
+    An effect that is drawn per occasion has a list, in the order in which the occasions appear.
+    """
+
+    ofv: float
+    map: dict[str, float | list[float]]
+    sd: dict[str, float | list[float]]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Result):
+    """`model` holds the estimates and their uncertainty. A Fit can be given wherever a model can."""
+
+    _KEYS: ClassVar[tuple[str, ...]] = (
+        *("method", "converged", "ofv", "aic", "bic", "condition_number", "covariance", "counts"),
+        *("parameters", "random", "correlations", "conversions", "subjects"),
+    )
+
+    method: str
+    # None if nothing was estimated.
+    converged: bool | None
+    ofv: float
+    aic: float
+    bic: float
+    condition_number: float | None
+    # How the standard errors were obtained.
+    covariance: str | None
+    _estimation: Estimation
+    _events: Events
+
+    @cached_property
+    def parameters(self) -> dict[str, ParameterEstimate]:
+        errors = self._estimation.standard_errors
+        return {
+            p.name: ParameterEstimate(p.value, errors.get(p.name), p.unit, p.fixed)
+            for p in self.model.parameters
+        }
+
+    @cached_property
+    def random(self) -> dict[str, Variability]:
+        errors, shrinkage = self._estimation.standard_errors, self._estimation.shrinkage
+        return {
+            e.name: Variability(e.sd, errors.get(e.name), shrinkage.get(e.name), e.fixed)
+            for e in self.model.effects
+        }
+
+    @cached_property
+    def correlations(self) -> dict[str, Estimate]:
+        """By "a,b", for every pair within a block, in the order of the model's `random` lines."""
+        effects, covariance = self.model.effects, self.model.effect_covariance()
+        found = {}
+        for block in self.model.blocks:
+            for i, j in itertools.combinations(block, 2):
+                name, value = (
+                    f"{effects[i].name},{effects[j].name}",
+                    covariance[i, j] / effects[i].sd / effects[j].sd,
+                )
+                found[name] = Estimate(float(value), self._estimation.standard_errors.get(name))
+        return found
+
+    @cached_property
+    def counts(self) -> Counts:
+        schedule = self._events.schedule
+        censoring = schedule.observations.censoring
+        return Counts(
+            len(schedule.subjects), self._events.dose_rows, len(censoring), int((censoring != 0).sum())
+        )
+
+    @property
+    def conversions(self) -> list[str]:
+        return [*self.model.conversions, *self._events.conversions]
+
+    @cached_property
+    def subjects(self) -> dict[str, Individual]:
+        estimation = self._estimation
+        variances = estimation.effect_covariances.diagonal(axis1=1, axis2=2)
+        with np.errstate(invalid="ignore"):
+            modes, sds = self._by_effect(estimation.effects), self._by_effect(np.sqrt(variances))
+        individuals = map(Individual, estimation.shares.tolist(), modes, sds)
+        return dict(zip(self._events.schedule.subjects, individuals, strict=True))
+
+    @cached_property
+    def diagnostics(self) -> "Diagnostics":
+        """Has the pandas frames `parameters`, `rows`, `individuals` and `vpc`."""
+        from kinfold.diagnostics import diagnose
+
+        return diagnose(self._estimation, self._events, seed=self._origin.seed)
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        """Every input row with its predictions and residuals."""
+        return self.diagnostics.rows
+
+    def _by_effect(self, values: Floats) -> list[dict[str, float | list[float]]]:
+        layout = self._estimation.engine.layout
+        found: list[dict[str, float | list[float]]] = [{} for _ in values]
+        for position, effect in enumerate(self.model.effects):
+            own = layout.effect == position
+            for entry, row, count in zip(
+                found, values[:, own].tolist(), layout.present[:, own].sum(1), strict=True
+            ):
+                entry[effect.name] = row[:count] if effect.per else row[0]
+        return found
+
+    def _table(self, name: str) -> "pd.DataFrame":
+        table: pd.DataFrame = getattr(self.diagnostics, name)
+        return table
+
+    def _report(self) -> str:
+        from kinfold.report import fit_report
+
+        return fit_report(self.diagnostics, warnings=self.warnings, provenance=plain(self.provenance))
+
+    def _summary(self) -> Summary:
+        outcome = {True: "converged", False: "DID NOT CONVERGE", None: "evaluated without estimation"}
+        method = {"focei": "FOCEI", "laplace": "Laplace"}[self.method]
+        counts = ", ".join(f"{count:,} {what}" for what, count in self.counts.items() if count)
+        facts = [("data", f"{self._events.name}: {counts}")]
+        facts += [
+            (name, f"{value:.3f}")
+            for name, value in (("OFV", self.ofv), ("AIC", self.aic), ("BIC", self.bic))
+        ]
+        facts += [("condition number", f"{self.condition_number:.4g}")] if self.condition_number else []
+        grids = [
+            Grid((), facts),
+            Grid(
+                ("parameter", "estimate", "SE", "RSE", "unit"),
+                [
+                    (name, p.value, *_precision(p.value, p.se, p.fixed), p.unit)
+                    for name, p in self.parameters.items()
+                ],
+            ),
+            Grid(
+                ("random effect", "SD", "SE", "RSE", "shrinkage"),
+                [
+                    (name, e.sd, *_precision(e.sd, e.se, e.fixed), _percent(e.shrinkage))
+                    for name, e in self.random.items()
+                ],
+            ),
+            Grid(
+                ("correlation", "estimate", "SE"),
+                [(name, c.value, c.se) for name, c in self.correlations.items()],
+            ),
+        ]
+        return Summary(f"{self.name}, {method}: {outcome[self.converged]}", grids, self.warnings)
+
+
+def _precision(value: float, se: float | None, fixed: bool) -> tuple[str | None, str | None]:
+    if se is None:
+        return "fixed" if fixed else None, None
+    return f"{se:.3g}", _percent(se / abs(value) if value else None)
+
+
+def _percent(fraction: float | None) -> str | None:
+    return None if fraction is None else f"{fraction:.1%}"

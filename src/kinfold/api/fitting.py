@@ -1,0 +1,121 @@
+"""`fit`: estimate a model's values from an event table."""
+
+from collections.abc import Callable
+from typing import get_args
+
+from kinfold import estimate as estimation_layer
+from kinfold.api.fit_result import Fit
+from kinfold.api.folders import FIT_TABLES
+from kinfold.api.inputs import SEED, Codes, DataLike, Names, gather, listed
+from kinfold.api.models import ModelLike, Settings, find_model, started_from
+from kinfold.api.results import Contents, PathName
+from kinfold.data.options import Pairs
+from kinfold.errors import InputError
+from kinfold.estimate import CovarianceKind, Method
+from kinfold.simulation import extrapolation_warnings, validity_warnings
+
+Progress = Callable[[int, float], None]
+
+FIT_CONTENTS = Contents("fit", FIT_TABLES, has_model=True, is_fit=True)
+
+
+def fit(
+    model: ModelLike,
+    data: DataLike,
+    *,
+    method: Method = "focei",
+    start_from: ModelLike | None = None,
+    set: Settings = None,
+    fix: Names = None,
+    estimate: bool = True,
+    standard_errors: bool = True,
+    covariance: CovarianceKind = "sandwich",
+    use_priors: bool = False,
+    columns: Pairs | None = None,
+    levels: Pairs | None = None,
+    units: Pairs | None = None,
+    where: Names = None,
+    missing: Codes = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    sheet: str | int | None = None,
+    names: Names = None,
+    options: PathName | None = None,
+    out: PathName | None = None,
+    force: bool = False,
+    seed: int = SEED,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Fit:
+    """Fit a population model by maximum likelihood.
+
+    `model` is a .kin file, a fit's folder, a bundled model's name, a Model or a Fit; `data` is a file or a
+    frame. `start_from`, `set` and `fix` apply in that order. With `estimate=False` the model is evaluated
+    at its own values. `columns` to `options` say how to read the table, as on the command line or as
+    dictionaries. `progress` is called with each step's number and objective.
+
+    A fit that does not converge raises nothing: look at `converged` and `warnings`.
+    """
+    for option, value, choices in (
+        ("--method", method, get_args(Method)),
+        ("--covariance", covariance, get_args(CovarianceKind)),
+    ):
+        if value not in choices:
+            raise InputError(f"This version has no {option} {value}. Choose from {', '.join(choices)}.")
+    inputs = gather(
+        model, set, options, seed, threads, columns=columns, levels=levels, units=units, where=where,
+        missing=missing, encoding=encoding, delimiter=delimiter, sheet=sheet, names=names,
+    )  # fmt: skip
+    initial, fixed, warnings, others = inputs.model, listed(fix), list(inputs.warnings), {}
+    if start_from is not None:
+        earlier = find_model(start_from)
+        initial, others = started_from(initial, earlier.model), {"start_from": earlier.source}
+        warnings += earlier.warnings
+    initial = inputs.with_settings(initial)
+    initial = initial.with_fixed(fixed) if fixed else initial
+    if use_priors and not any(parameter.prior for parameter in initial.parameters):
+        warnings.append("The model has no priors, so --use-priors changes nothing.")
+    events = inputs.read(data, scored=True)
+    chosen = {
+        "method": method,
+        "estimate": bool(estimate),
+        "standard_errors": bool(standard_errors and estimate),
+        "covariance": covariance,
+        "use_priors": bool(use_priors),
+        "fix": fixed,
+    }
+    origin = inputs.origin(data, events, chosen, **others)
+    if out is not None:
+        FIT_CONTENTS.destination(out, force, origin)
+
+    found = estimation_layer.estimate(
+        initial,
+        events,
+        inputs.machine,
+        method=method,
+        optimise=estimate,
+        covariance=covariance if standard_errors else None,
+        use_priors=use_priors,
+        progress=progress or (lambda step, objective: None),
+    )
+    warnings += [*found.warnings, *events.warnings, *validity_warnings(found.model, events, inputs.machine)]
+    if not estimate:
+        warnings += extrapolation_warnings(initial, events)
+    result = Fit(
+        model=found.model,
+        warnings=warnings,
+        method=found.method,
+        converged=found.converged,
+        ofv=found.ofv,
+        aic=found.aic,
+        bic=found.bic,
+        condition_number=found.condition_number,
+        covariance=found.covariance_kind,
+        _origin=origin,
+        _contents=FIT_CONTENTS,
+        _estimation=found,
+        _events=events,
+    )
+    if out is not None:
+        result.save(out, force=force)
+    return result

@@ -1,0 +1,41 @@
+"""What a result folder holds, and how an earlier one is recognised."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from kinfold.errors import InputError
+
+FORMAT = 1
+RESULT, REPORT, FITTED = "result.json", "report.html", "fitted.kin"
+FIT_TABLES = ("rows", "parameters", "individuals", "vpc")
+SIMULATION_TABLES = ("simulation", "exposure")
+
+_KNOWN = (RESULT, REPORT, FITTED, *(f"{table}.csv" for table in FIT_TABLES + SIMULATION_TABLES))
+
+
+def read_result(folder: Path) -> dict[str, Any]:
+    path = folder / RESULT
+    try:
+        result = json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"{folder} is not the folder of a fit: {RESULT}: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is damaged: {error}. {FITTED} can still be given as the model.") from None
+    if not isinstance(result, dict) or "format" not in result:
+        raise InputError(f"{path} was not written by kinfold.")
+    if result["format"] != FORMAT:
+        raise InputError(
+            f"{path} has format {result['format']}, and this version of kinfold reads format {FORMAT}. "
+            "Upgrade kinfold to use it."
+        )
+    return result
+
+
+def earlier_files(folder: Path) -> list[str]:
+    """The files that the result in this folder says are its own. No other file is ever removed."""
+    try:
+        listed = read_result(folder).get("files")
+    except InputError:
+        return []
+    return [name for name in _KNOWN if name in listed] if isinstance(listed, list) else []

@@ -1,0 +1,93 @@
+"""The model, table and options that every command starts from, checked once."""
+
+import hashlib
+import numbers
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from kinfold import jit
+from kinfold.api.models import ModelLike, Settings, find_model, settings_of
+from kinfold.api.provenance import Origin, Source
+from kinfold.api.results import PathName
+from kinfold.data import DataOptions, Events, data_options, read_events, read_options
+from kinfold.errors import InputError
+from kinfold.model import Model
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+DataLike: TypeAlias = "PathName | pd.DataFrame"
+Names = str | Iterable[str] | None
+Codes = str | float | Iterable[str | float] | None
+
+SEED = 1
+MOST_THREADS = 1024
+
+
+@dataclass(frozen=True)
+class Inputs:
+    # As found, before `settings`.
+    model: Model
+    settings: Mapping[str, float]
+    reading: DataOptions
+    machine: jit.Machine
+    seed: int
+    sources: Mapping[str, Source]
+    warnings: tuple[str, ...]
+
+    def with_settings(self, model: Model) -> Model:
+        return model.with_values(self.settings) if self.settings else model
+
+    def read(self, data: DataLike, *, scored: bool) -> Events:
+        return read_events(data, self.model.needs, self.reading, scored=scored)
+
+    def origin(
+        self, data: "DataLike | None", events: Events | None, options: Mapping[str, Any], **others: Source
+    ) -> Origin:
+        sources = {**self.sources, **others}
+        if events is not None:
+            files = (Path(data).absolute(),) if isinstance(data, str | os.PathLike) else ()
+            sources["data"] = Source(events.name, lambda: events.digest, files)
+        given = {"set": self.settings, **vars(self.reading)}
+        return Origin(
+            self.seed, {**options, **{key: value for key, value in given.items() if value}}, sources
+        )
+
+
+def gather(
+    model: ModelLike,
+    settings: Settings,
+    options: PathName | None,
+    seed: int,
+    threads: int | None,
+    **reading: Any,
+) -> Inputs:
+    """`reading` holds the keywords of `data_options`, which add to those in the file `options`."""
+    found = find_model(model)
+    sources, base = {"model": found.source}, DataOptions()
+    if options is not None:
+        base = read_options(options)
+        digest = hashlib.sha256(Path(options).read_bytes()).hexdigest()
+        sources["options"] = Source(os.fspath(options), lambda: digest, (Path(options).absolute(),))
+    return Inputs(
+        model=found.model,
+        settings=settings_of(settings),
+        reading=data_options(base, **reading),
+        machine=jit.Machine(None if threads is None else whole("--threads", threads, 1, MOST_THREADS)),
+        seed=whole("--seed", seed, 0, 2**63 - 1),
+        sources=sources,
+        warnings=found.warnings,
+    )
+
+
+def whole(option: str, value: object, lowest: int, highest: int) -> int:
+    if not isinstance(value, numbers.Integral) or not lowest <= int(value) <= highest:
+        raise InputError(f"{option} must be a whole number from {lowest} to {highest:,}, not {value}.")
+    return int(value)
+
+
+def listed(given: Names) -> list[str]:
+    return list(dict.fromkeys([given] if isinstance(given, str) else () if given is None else given))

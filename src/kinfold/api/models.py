@@ -1,0 +1,113 @@
+"""Finds the model that the user means, and applies the options that change its values."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from kinfold import catalog
+from kinfold.api.fit_result import Fit
+from kinfold.api.folders import FITTED, RESULT, read_result
+from kinfold.api.provenance import Source
+from kinfold.api.results import PathName
+from kinfold.errors import InputError
+from kinfold.model import Model, read_model
+from kinfold.units import conversion
+
+ModelLike = PathName | Model | Fit
+Settings = str | Iterable[str] | Mapping[str, float] | None
+
+
+@dataclass(frozen=True)
+class Found:
+    model: Model
+    source: Source
+    warnings: tuple[str, ...] = ()
+
+
+def find_model(given: ModelLike) -> Found:
+    """A file or folder comes before a bundled model of the same name."""
+    if isinstance(given, Fit):
+        return _of_fit(find_model(given.model), given.converged)
+    if isinstance(given, Model):
+        return Found(given, Source(given.name, lambda: _digest(given.to_text().encode())))
+    if not isinstance(given, str | os.PathLike):
+        raise InputError(f"The model must be a path, a name, a Model or a Fit, not a {type(given).__name__}.")
+    path, name = Path(given), os.fspath(given)
+    if os.path.isdir(path):
+        result = read_result(path)
+        if "ofv" not in result:
+            raise InputError(f"{path} holds a result, but not that of a fit.")
+        return _of_fit(_read(path / FITTED, name, path / RESULT), result.get("converged"))
+    if os.path.exists(path) or path.suffix or name != path.name:
+        return _read(path, name)
+    try:
+        return _read(catalog.model_path(name), name)
+    except InputError as error:
+        raise InputError(f"{name}: no such file or folder. {error}") from None
+
+
+def settings_of(given: Settings) -> dict[str, float]:
+    if isinstance(given, Mapping):
+        pairs: list[tuple[str, str | float]] = list(given.items())
+    else:
+        texts = [given] if isinstance(given, str) else given or ()
+        pairs = [(name.strip(), value) for name, _, value in (text.partition("=") for text in texts)]
+    settings: dict[str, float] = {}
+    for name, value in pairs:
+        if name in settings:
+            raise InputError(f"--set gives {name} twice. Keep one.")
+        try:
+            settings[name] = float(value)
+        except (TypeError, ValueError):
+            raise InputError(
+                f"--set {name}={value} is not of the form cl_pop=3, with a number in the parameter's unit."
+            ) from None
+    return settings
+
+
+def started_from(model: Model, earlier: Model) -> Model:
+    """What `model` estimates starts at the value that `earlier` has for the same name."""
+    known = {parameter.name: parameter for parameter in earlier.parameters}
+    values = {}
+    for parameter in model.parameters:
+        if not parameter.fixed and (found := known.get(parameter.name)):
+            factor = conversion(found.unit, parameter.unit) if found.unit and parameter.unit else 1.0
+            values[parameter.name] = found.value * factor
+    place = {effect.name: k for k, effect in enumerate(earlier.effects) if effect.sd > 0}
+    sds = {
+        e.name: earlier.effects[place[e.name]].sd for e in model.effects if not e.fixed and e.name in place
+    }
+    if not values and not sds:
+        raise InputError(f"Model {earlier.name} has none of the names that model {model.name} estimates.")
+    covariance, correlations = earlier.effect_covariance(), {}
+    for block in model.blocks:
+        names = [model.effects[k].name for k in block]
+        # Correlations from two sources need not be possible together, so only whole blocks are taken.
+        if all(name in place for name in names):
+            for count, second in enumerate(names):
+                for first in names[:count]:
+                    i, j = place[first], place[second]
+                    correlations[first, second] = (
+                        covariance[i, j] / earlier.effects[i].sd / earlier.effects[j].sd
+                    )
+    return model.with_estimates(values, sds, correlations)
+
+
+def _read(path: Path, name: str, *companions: Path) -> Found:
+    model = read_model(path)
+    # Hashed now: the file may have been edited by the time that anyone asks.
+    digest = _digest(path.read_bytes() if path.is_file() else model.to_text().encode())
+    return Found(model, Source(name, lambda: digest, (path.absolute(), *map(Path.absolute, companions))))
+
+
+def _of_fit(found: Found, converged: object) -> Found:
+    if converged is not False:
+        return found
+    warning = f"The values of {found.source.name} come from a fit that did not converge."
+    return Found(found.model, found.source, (warning,))
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

@@ -1,0 +1,48 @@
+"""What a result was computed from. Hashes are taken on first use, as a large frame's takes a while."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from kinfold.api.records import Record, plain
+from kinfold.version import VERSION
+
+
+@dataclass(frozen=True, eq=False)
+class Fingerprint(Record):
+    name: str
+    sha256: str
+
+
+@dataclass(frozen=True, eq=False)
+class Provenance(Record):
+    version: str
+    seed: int
+    options: Mapping[str, Any]
+    # By role, such as "model" and "data".
+    inputs: Mapping[str, Fingerprint]
+
+
+@dataclass(frozen=True)
+class Source:
+    """One input of a command, and the files behind it, which no output may replace."""
+
+    name: str
+    digest: Callable[[], str]
+    files: tuple[Path, ...] = ()
+
+
+@dataclass(frozen=True)
+class Origin:
+    seed: int
+    options: Mapping[str, Any]
+    sources: Mapping[str, Source] = field(repr=False)
+
+    @property
+    def files(self) -> list[Path]:
+        return [file for source in self.sources.values() for file in source.files]
+
+    def provenance(self) -> Provenance:
+        inputs = {role: Fingerprint(source.name, source.digest()) for role, source in self.sources.items()}
+        return Provenance(VERSION, self.seed, plain(self.options), inputs)

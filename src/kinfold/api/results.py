@@ -1,0 +1,118 @@
+"""What all results share: warnings, provenance, JSON, a summary, and saving."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from kinfold.api.destination import Destination, Writer
+from kinfold.api.folders import FITTED, FORMAT, REPORT, RESULT
+from kinfold.api.provenance import Origin, Provenance
+from kinfold.api.records import json_text, plain
+from kinfold.api.summary import Summary
+from kinfold.api.tables import write_csv
+from kinfold.errors import InputError
+from kinfold.model import Model
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+PathName = str | PathLike[str]
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What a command writes. `out` ending in .csv takes the first table, and in .kin the model."""
+
+    command: str
+    tables: Sequence[str] = ()
+    has_model: bool = False
+    # The model goes into the folder too.
+    is_fit: bool = False
+
+    @property
+    def files(self) -> list[str]:
+        """The result comes last: once it is there, so is the rest."""
+        return [*(f"{table}.csv" for table in self.tables), *[FITTED] * self.is_fit, REPORT, RESULT]
+
+    def destination(self, out: PathName, force: bool, origin: Origin) -> Destination:
+        if not str(out):
+            raise InputError("--out is empty. Name a file or a folder.")
+        destination = Destination(Path(out), force, origin.files)
+        if not {".csv": self.tables, ".kin": self.has_model, None: True}[destination.suffix]:
+            raise InputError(
+                f"{out}: {self.command} has no {destination.suffix} file to write. Name a folder."
+            )
+        destination.check(self.files)
+        return destination
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result(ABC):
+    """The keys of the JSON document are attributes."""
+
+    _KEYS: ClassVar[tuple[str, ...]]
+
+    model: Model
+    warnings: list[str]
+    _origin: Origin
+    _contents: Contents
+
+    @cached_property
+    def provenance(self) -> Provenance:
+        return self._origin.provenance()
+
+    @property
+    def name(self) -> str:
+        """The model's."""
+        return self.model.name
+
+    def to_dict(self) -> dict[str, Any]:
+        keys = ("name", *self._KEYS, "warnings", "provenance")
+        return {"format": FORMAT, **{key: plain(getattr(self, key)) for key in keys}}
+
+    def to_json(self) -> str:
+        return json_text(self.to_dict())
+
+    def save(self, out: PathName, *, force: bool = False) -> None:
+        """Write a .csv file, a .kin file or a folder. Nothing is replaced without `force`."""
+        destination = self._contents.destination(out, force, self._origin)
+        writers = self._writers()
+        if destination.suffix:
+            name = FITTED if destination.suffix == ".kin" else f"{self._contents.tables[0]}.csv"
+            destination.write({destination.path.name: writers[name]})
+        else:
+            destination.write({name: writers[name] for name in self._contents.files})
+
+    def __repr__(self) -> str:
+        return self._summary().text()
+
+    def _repr_html_(self) -> str:
+        return self._summary().html()
+
+    @abstractmethod
+    def _summary(self) -> Summary: ...
+
+    def _table(self, name: str) -> "pd.DataFrame":
+        raise KeyError(name)
+
+    def _report(self) -> str:
+        return self._summary().page()
+
+    def _writers(self) -> Mapping[str, Writer]:
+        def write_text(path: Path, text: str) -> None:
+            path.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+        listing = {"files": self._contents.files}
+        return {
+            **{
+                f"{name}.csv": lambda path, name=name: write_csv(self._table(name), path)
+                for name in self._contents.tables
+            },
+            FITTED: lambda path: write_text(path, self.model.to_text()),
+            REPORT: lambda path: write_text(path, self._report()),
+            RESULT: lambda path: write_text(path, json_text(self.to_dict() | listing)),
+        }

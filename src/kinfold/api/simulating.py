@@ -1,0 +1,193 @@
+"""`simulate`: predictions, virtual observations and exposures for the regimens in an event table."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from kinfold.api.folders import SIMULATION_TABLES
+from kinfold.api.inputs import SEED, Codes, DataLike, Names, gather, listed, whole
+from kinfold.api.models import ModelLike, Settings
+from kinfold.api.results import Contents, PathName, Result
+from kinfold.api.simulated_tables import RESERVED, exposure_table, row_table
+from kinfold.api.summary import Grid, Summary
+from kinfold.api.times import Times, read_times, read_window
+from kinfold.data import Events
+from kinfold.data.options import Pairs
+from kinfold.errors import InputError
+from kinfold.model import Model
+from kinfold.simulation import (
+    MOST_REPLICATES,
+    extrapolation_warnings,
+    require_room,
+    sampling_rows,
+    simulate_exposure,
+    simulate_replicates,
+    simulate_typical,
+    validity_warnings,
+)
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_SHOWN_ROWS = 12
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Simulation(Result):
+    _KEYS = ("subjects", "replicates", "rows", "columns", "conversions", "exposures")
+
+    # Every input row and added time, for one replicate after another.
+    table: "pd.DataFrame"
+    # A row per window, quantity, replicate and subject; None if none was asked for.
+    exposure: "pd.DataFrame | None"
+    subjects: int
+    replicates: int
+    conversions: list[str]
+
+    @property
+    def rows(self) -> int:
+        return len(self.table)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.table.columns)
+
+    @cached_property
+    def exposures(self) -> list[dict[Any, Any]]:
+        """The rows of `exposure`."""
+        return [] if self.exposure is None else self.exposure.to_dict("records")
+
+    def _table(self, name: str) -> "pd.DataFrame":
+        return self.exposure if name == "exposure" and self.exposure is not None else self.table
+
+    def _summary(self) -> Summary:
+        grids = [
+            Grid((), [("subjects", self.subjects), ("replicates", self.replicates), ("rows", self.rows)])
+        ]
+        for table in (self.table, self.exposure):
+            if table is not None:
+                shown = list(table.head(_SHOWN_ROWS).itertuples(index=False))
+                more = [["..."] * table.shape[1]] * (len(table) > _SHOWN_ROWS)
+                grids.append(Grid(list(table.columns), [*shown, *more]))
+        return Summary(f"{self.name}: simulated", grids, self.warnings)
+
+
+def simulate(
+    model: ModelLike,
+    data: DataLike,
+    *,
+    typical: bool = False,
+    replicates: int = 1,
+    uncertainty: bool = False,
+    times: Times | None = None,
+    output: Names = None,
+    exposure: Names = None,
+    exposure_of: Names = None,
+    set: Settings = None,
+    columns: Pairs | None = None,
+    levels: Pairs | None = None,
+    units: Pairs | None = None,
+    where: Names = None,
+    missing: Codes = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    sheet: str | int | None = None,
+    names: Names = None,
+    options: PathName | None = None,
+    out: PathName | None = None,
+    force: bool = False,
+    seed: int = SEED,
+    threads: int | None = None,
+) -> Simulation:
+    """Simulate every row of a table. The result's `table` has PRED, and REP, IPRED and DV unless `typical`.
+
+    `uncertainty` draws each replicate's parameters from a fit's uncertainty. `times` adds rows: text such
+    as "0..48h:30min", or numbers in the model's unit. `output` adds a column for any name in the model.
+    `exposure` takes windows such as "0..24h", over which the AUC, peak and trough of each endpoint, or of
+    the names in `exposure_of`, are found. The other keywords are those of `fit`.
+    """
+    inputs = gather(
+        model, set, options, seed, threads, columns=columns, levels=levels, units=units, where=where,
+        missing=missing, encoding=encoding, delimiter=delimiter, sheet=sheet, names=names,
+    )  # fmt: skip
+    chosen, machine = inputs.with_settings(inputs.model), inputs.machine
+    replicates = whole("--replicates", replicates, 1, MOST_REPLICATES)
+    varies = uncertainty or not typical
+    if replicates > 1 and not varies:
+        raise InputError("With --typical all replicates would be the same. Drop it, or add --uncertainty.")
+    windows = [read_window(text, chosen.time_unit) for text in listed(exposure)]
+    if exposure_of and not windows:
+        raise InputError("--exposure-of needs a window, as in --exposure 0..24h.")
+    grid = None if times is None else read_times(times, chosen.time_unit)
+    events = inputs.read(data, scored=False)
+    warnings = [
+        *inputs.warnings,
+        *validity_warnings(chosen, events, machine),
+        *extrapolation_warnings(chosen, events),
+    ]
+    events = events if grid is None else events.with_times(grid)
+    outputs = _outputs(chosen, events, listed(output), warnings)
+    exposed = listed(exposure_of) or [endpoint.name for endpoint in chosen.endpoints]
+    draws: dict[str, Any] = {"replicates": replicates, "uncertainty": bool(uncertainty)}
+    asked = {"times": grid if grid is None else grid.tolist(), "output": outputs, "exposure": windows}
+    origin = inputs.origin(data, events, {"typical": bool(typical), **draws, **asked, "exposure_of": exposed})
+    contents = Contents("simulate", SIMULATION_TABLES if windows else SIMULATION_TABLES[:1])
+    if out is not None and contents.destination(out, force, origin).suffix and windows:
+        raise InputError(f"{out}: with --exposure there are two tables, so --out must name a folder.")
+    require_room(replicates, events, events.frame.shape[1] + len(outputs) + (1 if typical else len(RESERVED)))
+
+    sets = replicates if uncertainty else 1
+    rows = simulate_typical(
+        chosen,
+        events,
+        machine,
+        replicates=sets,
+        seed=seed,
+        uncertainty=uncertainty,
+        outputs=outputs if typical else (),
+    )
+    own = {"PRED": rows.predictions}
+    if not typical:
+        rows = individual = simulate_replicates(chosen, events, machine, seed=seed, outputs=outputs, **draws)
+        own |= {"IPRED": individual.predictions, "DV": individual.observations}
+    table, remarks = row_table(events, own, rows.outputs, replicates if varies else None)
+    exposures = {
+        (name, window): simulate_exposure(
+            chosen, events, machine, name, window, seed=seed, typical=typical, **draws
+        )
+        for window in windows
+        for name in exposed
+    }
+    remarks += [warning for found in exposures.values() for warning in found.warnings]
+    if (outputs or windows) and any(factor != 1 for factor in events.dv_factors):
+        remarks.append(
+            "Predictions are in the unit of the table's DV, but outputs and exposures in the model's."
+        )
+    result = Simulation(
+        model=chosen,
+        warnings=list(dict.fromkeys([*events.warnings, *warnings, *rows.warnings, *remarks])),
+        table=table,
+        exposure=exposure_table(chosen, events, exposures, varies) if windows else None,
+        subjects=len(events.schedule.subjects),
+        replicates=replicates,
+        conversions=[*chosen.conversions, *events.conversions],
+        _origin=origin,
+        _contents=contents,
+    )
+    if out is not None:
+        result.save(out, force=force)
+    return result
+
+
+def _outputs(model: Model, events: Events, asked: list[str], warnings: list[str]) -> list[str]:
+    """Where a row does not say which endpoint it is for, it gets them all."""
+    endpoints = [endpoint.name for endpoint in model.endpoints]
+    if len(endpoints) > 1 and (sampling_rows(events) & (events.endpoint < 0)).any():
+        asked = listed([*asked, *endpoints])
+        warnings.append(
+            f"Rows without a DVID have no PRED. Each endpoint has a column: {', '.join(endpoints)}."
+        )
+    for name in asked:
+        if name in RESERVED:
+            raise InputError(f"{name} is a column of every simulation. Give the model's {name} another name.")
+    return asked
