@@ -195,3 +195,11 @@ def test_back_ends_agree_and_lanes_are_independent(text, solver):
     early = [row for group in groups for row in group[:3]]
     interpreted = at_rows(text, early, "y", machine=jit.Machine(backend="numpy"), **options)
     np.testing.assert_allclose(interpreted, together.reshape(11, -1)[:, :3].ravel(), rtol=1e-8, atol=1e-12)
+
+
+@pytest.mark.parametrize("solver", SOLVERS[2:])
+def test_an_observed_state_keeps_its_accuracy_over_six_decades(solver):
+    times = np.array([0, 2, 10, 35.0])
+    text, matrix = linear_model(ORAL)
+    found = at_rows(text, {"ID": 1, "TIME": times, "AMT": (times == 0) * 1e-9}, "x1", solver=solver)
+    np.testing.assert_allclose(found, [1e-9 * expm(matrix * time)[1, 0] for time in times], rtol=1e-5)

@@ -71,8 +71,8 @@ class SteadyState:
             start = end + (cycle - 1) * period + phase
             self.pending.add(replace(dose, length=length), start, cycle < 0, jit.real(-1.0))
         states = self.initial.get()
-        for position, (guess, nudge) in enumerate(zip(self.guess.get(), self.nudges.get(), strict=True)):
-            states[self.tracked[position]] = guess + jit.where(self.nudged.value.equals(position), nudge, 0)
+        for k, (guess, nudge) in enumerate(zip(self.guess.get(), self.nudges.get(), strict=True)):
+            states[self.tracked[k]] = guess + jit.where(self.nudged.value.equals(k), nudge, 0)
         self.system.states.set(states)
 
     def end_cycle(self) -> None:

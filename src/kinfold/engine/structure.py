@@ -25,6 +25,8 @@ class Structure:
     switches: tuple[int, ...]
     # States that feed others and are fed by none.
     depots: tuple[int, ...]
+    # A depot, and a linear compartment that nothing else feeds, if the model has just one such pair.
+    oral_pair: tuple[int, int] | None
     # The first choice, and the one for the subjects that it cannot take.
     solvers: tuple[Solver, Solver]
 
@@ -68,12 +70,15 @@ def structure_of(equations: Equations) -> Structure:
     linear = not is_forced and all(affine_in_states[node] for node in equations.derivatives)
     sources = [reads[node] - {state} for state, node in enumerate(equations.derivatives)]
     depots = tuple(s for s in range(len(sources)) if not sources[s] and any(s in fed for fed in sources))
+    plain = [affine_in_states[node] and not forced[node] for node in equations.derivatives]
+    pairs = [(d, s) for d in depots for s, fed in enumerate(sources) if fed == {d} and plain[d] and plain[s]]
+    oral_pair = pairs[0] if len(pairs) == 1 else None
     solvers: tuple[Solver, Solver] = ("Dormand-Prince", "Rodas4")
     if linear:
         closed = _is_small_exchange({s: fed for s, fed in enumerate(sources) if s not in depots})
         solvers = ("closed form" if closed else "matrix exponential", "matrix exponential")
     dynamic = tuple(bool(read) or moved for read, moved in zip(reads, forced, strict=True))
-    return Structure(tuple(reads), dynamic, is_forced, linear, switches, depots, solvers)
+    return Structure(tuple(reads), dynamic, is_forced, linear, switches, depots, oral_pair, solvers)
 
 
 def _affine(nodes: tuple[Node, ...], varies: list[bool]) -> list[bool]:

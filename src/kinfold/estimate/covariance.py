@@ -20,7 +20,7 @@ def covariance_in_space(
     """Over the kept coordinates. None if the matrix that must be inverted is not positive definite."""
     scores = at.scores[:, kept] / 2
     spread = scores.T @ scores
-    inverse = _inverse(spread if kind == "score" else _hessian(objective, at, kept) / 2)
+    inverse = _inverse(spread if kind == "score" else hessian(objective, at, kept) / 2)
     return inverse @ spread @ inverse if inverse is not None and kind == "sandwich" else inverse
 
 
@@ -30,7 +30,7 @@ def condition_number(covariance: Floats) -> float | None:
     return float(values[-1] / values[0]) if len(values) and values[0] > 1e-14 else None
 
 
-def _hessian(objective: Objective, at: Evaluation, kept: Flags) -> Floats:
+def hessian(objective: Objective, at: Evaluation, kept: Flags) -> Floats:
     """Central differences of the exact gradient."""
     steps = _DIFFERENCE_STEP * np.sqrt(2 / at.information.diagonal()[kept])
     transformed = np.isin(np.flatnonzero(kept), objective.space.unbounded, invert=True)
@@ -42,14 +42,15 @@ def _hessian(objective: Objective, at: Evaluation, kept: Flags) -> Floats:
 
     axes = np.eye(len(kept))[kept]
     rows = [(gradient(h * axis) - gradient(-h * axis)) / (2 * h) for h, axis in zip(steps, axes, strict=True)]
-    hessian = np.reshape(rows, (len(steps), len(steps)))
-    return np.asarray(hessian + hessian.T) / 2
+    differences = np.reshape(rows, (len(steps), len(steps)))
+    return np.asarray((differences + differences.T) / 2)
 
 
 def _inverse(matrix: Floats) -> Floats | None:
     if not (np.isfinite(matrix).all() and (matrix.diagonal() > 0).all()):
         return None
-    return np.linalg.inv(matrix) if (np.linalg.eigvalsh(_unit_diagonal(matrix)) > 1e-10).all() else None
+    positive = (np.linalg.eigvalsh(_unit_diagonal(matrix)) > 1e-10).all()
+    return np.asarray(np.linalg.inv(matrix), float) if positive else None
 
 
 def _unit_diagonal(matrix: Floats) -> Floats:

@@ -14,6 +14,8 @@ from kinfold.arrays import Floats
 from kinfold.estimate.objective import Evaluation, Objective
 
 MOST_EVALUATIONS = 3000
+# A subject's better mode can raise the objective, so two modes could take turns for ever.
+_MOST_EXPLORATIONS = 5
 # All in units of the objective, where 1 is a standard error's worth.
 _TOLERANCE = 1e-5
 _NEGLIGIBLE = 1e-3
@@ -37,9 +39,13 @@ class Descent:
     # The objective after each step that lowered it.
     trace: tuple[float, ...]
 
+    @property
+    def converged(self) -> bool:
+        return self.ending in (Ending.MINIMUM, Ending.KINK)
+
 
 def descend(objective: Objective, start: Evaluation, progress: Callable[[int, float], None]) -> Descent:
-    best, trace = start, [start.value]
+    best, trace, explorations = start, [start.value], 0
 
     def accept(evaluation: Evaluation) -> None:
         nonlocal best
@@ -58,7 +64,8 @@ def descend(objective: Objective, start: Evaluation, progress: Callable[[int, fl
                 accept(trial)
                 break
         else:
-            explored = objective.explore(best)
+            explorations += 1
+            explored = objective.explore(best) if explorations <= _MOST_EXPLORATIONS else best
             if explored is best or not np.isfinite(explored.value):
                 ending = Ending.MINIMUM if stationary else Ending.BLOCKED if blocked else Ending.KINK
                 return Descent(best, ending, tuple(trace))
@@ -70,7 +77,7 @@ def _follow_gradient(objective: Objective, best: Evaluation) -> Iterator[Evaluat
     curvature, radius, restarted_at = best.information, 1.0, best.value
     while objective.evaluations < MOST_EVALUATIONS:
         scales = _scales(objective, best)
-        step, expected = _step(curvature, best.gradient, scales, radius)
+        step, expected = _step(_braked(objective, best, curvature), best.gradient, scales, radius)
         if expected < _TOLERANCE:
             # What was learnt, or a region that has shrunk, may hide a way down.
             hidden = _step(best.information, best.gradient, scales, 1.0)[1]
@@ -118,6 +125,15 @@ def _escapes(objective: Objective, best: Evaluation, stationary: bool) -> Iterat
                 )
 
 
+def _braked(objective: Objective, at: Evaluation, curvature: Floats) -> Floats:
+    """Towards a bound the objective flattens exponentially, so its curvature is at least its slope.
+
+    Without this a variance would use up the region at every step, and sink too deep to come back.
+    """
+    least = (abs(at.gradient) + _TOLERANCE) * objective.space.approaches_bound(at.x, -at.gradient)
+    return np.asarray(curvature + np.diag(np.maximum(least - curvature.diagonal(), 0)))
+
+
 def _scales(objective: Objective, at: Evaluation) -> Floats:
     """What counts as a large change: 1 on a transformed scale, or else enough to matter to a subject."""
     scales, unbounded = np.ones(len(at.x)), objective.space.unbounded
@@ -144,7 +160,7 @@ def _step(curvature: Floats, gradient: Floats, scales: Floats, radius: float) ->
         direction = step / length
         damping += (length / radius - 1) / (direction @ (direction / (values + damping)))
         step = slopes / (values + damping)
-    return -scales * (vectors @ step), float(step @ (slopes - values * step / 2))
+    return -scales * (vectors @ step) * curvature.any(0), float(step @ (slopes - values * step / 2))
 
 
 def _learn(curvature: Floats, step: Floats, change: Floats) -> Floats:

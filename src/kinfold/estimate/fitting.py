@@ -12,11 +12,13 @@ from kinfold.data import Events
 from kinfold.engine import Engine, Status, require_solved
 from kinfold.engine.distributions import NOISES
 from kinfold.errors import AnalysisError, InputError
+from kinfold.estimate import laplace
 from kinfold.estimate.covariance import CovarianceKind, condition_number, covariance_in_space
 from kinfold.estimate.descent import Descent, Ending, descend
-from kinfold.estimate.identifiability import Identifiability, identifiability
+from kinfold.estimate.identifiability import Identifiability
 from kinfold.estimate.objective import Evaluation, Method, Objective
 from kinfold.estimate.priors import within_support
+from kinfold.estimate.restarts import descend_with_restarts
 from kinfold.estimate.space import Space
 from kinfold.model import Model, Uncertainty
 
@@ -80,16 +82,22 @@ def estimate(
         covariance = "hessian"
     objective = Objective(engine, space, method, model.parameters if use_priors else ())
     best = _first_evaluation(objective, events)
-    converged, trace, uncertainty = None, (best.value,), None
+    trace: tuple[float, ...] = (best.value,)
+    converged, uncertainty = None, None
     if optimise:
         descent = descend(objective, best, progress) if space.names else Descent(best, Ending.MINIMUM, trace)
-        best, trace = descent.best, descent.trace
-        converged = descent.ending in (Ending.MINIMUM, Ending.KINK)
-        known = identifiability(space, best)
-        warnings += _verdict(descent.ending, known, space)
+        descent, known, remarks = descend_with_restarts(objective, descent, progress)
+        best, trace, converged = descent.best, descent.trace, descent.converged
+        warnings += [*_verdict(descent.ending, known, space), *remarks]
         if covariance and converged:
             covariance, uncertainty = _uncertainty(objective, best, known, covariance, warnings)
 
+    if method == "laplace" and len(flat := laplace.doubtful(best.modes)):
+        named = ", ".join(events.schedule.subjects[subject] for subject in flat[:10])
+        warnings.append(
+            f"Laplace's approximation is poor for {len(flat)} subject(s), whose likelihood is nearly flat or "
+            f"not smooth at the mode (ID {named}). The objective may be several points too low."
+        )
     natural = space.natural(best.x)
     names = [effect.name for effect in model.effects]
     fitted = model
@@ -179,9 +187,9 @@ def _uncertainty(
 ) -> tuple[CovarianceKind, Uncertainty | None]:
     if not known.determined.any():
         return kind, None
-    if kind != "hessian" and np.count_nonzero(best.shares) <= known.independent.sum():
+    if kind != "hessian" and not known.scores_suffice:
         warnings.append(
-            f"The {kind} estimate needs more subjects than estimated quantities, "
+            f"Too few subjects inform some of the estimates for the {kind} estimate, "
             "so the standard errors come from the Hessian."
         )
         kind = "hessian"

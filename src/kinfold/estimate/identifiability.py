@@ -4,19 +4,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kinfold.arrays import Flags
-from kinfold.estimate.objective import Evaluation
-from kinfold.estimate.space import Space
+from kinfold.arrays import Flags, Floats
+from kinfold.estimate.covariance import hessian
+from kinfold.estimate.objective import Evaluation, Objective
 
 # Curvature on a log or logit scale at which a standard error spans a factor of a million.
 _FLAT = 1e-2
-# Of the information scaled to a unit diagonal.
-_NULL_EIGENVALUE = 1e-8
+# Eigenvalues that count as 0, once the expected information has a unit diagonal. Each suits its
+# matrix's accuracy: rounding, the mode searches' leftovers, and differences.
+_NULL_INFORMATION, _NULL_SPREAD, _NULL_HESSIAN = 1e-8, 1e-6, 1e-3
 
 
 @dataclass(frozen=True)
 class Identifiability:
-    """Each has one entry per coordinate of the space."""
+    """The arrays have one entry per coordinate of the space."""
 
     on_bound: Flags
     without_influence: Flags
@@ -24,25 +25,42 @@ class Identifiability:
     confounded: Flags
     # With the rest held still, these have an invertible information.
     independent: Flags
+    # The subjects' scores vary in every direction, as the sandwich and score estimates need.
+    scores_suffice: bool
 
     @property
     def determined(self) -> Flags:
         return self.independent & ~self.confounded
 
 
-def identifiability(space: Space, at: Evaluation) -> Identifiability:
-    diagonal = at.information.diagonal()
+def identifiability(objective: Objective, at: Evaluation) -> Identifiability:
+    space, diagonal = objective.space, at.information.diagonal()
     flat = diagonal < _FLAT
     flat[space.unbounded] = ~(diagonal * (1 + at.x**2) > 1e-12)[space.unbounded]
     on_bound = flat & space.near_bound(at.x, at.gradient)
     confounded, independent = np.zeros(len(flat), bool), ~flat
-    while independent.any():
-        kept = np.flatnonzero(independent)
-        values, vectors = np.linalg.eigh(
-            at.information[np.ix_(kept, kept)] / np.sqrt(np.outer(diagonal[kept], diagonal[kept]))
+
+    def null_direction(matrix: Floats, threshold: float) -> Floats | None:
+        scale = np.sqrt(diagonal[independent])
+        values, vectors = np.linalg.eigh(matrix[np.ix_(independent, independent)] / np.outer(scale, scale))
+        return (
+            np.abs(vectors[:, abs(values).argmin()], dtype=float) if (abs(values) < threshold).any() else None
         )
-        if values[0] > _NULL_EIGENVALUE:
-            break
-        confounded[kept[abs(vectors[:, 0]) > 0.02]] = True
-        independent[kept[abs(vectors[:, 0]).argmax()]] = False
-    return Identifiability(on_bound, flat & ~on_bound, confounded, independent)
+
+    def set_aside_null_directions(matrix: Floats, threshold: float) -> None:
+        while (direction := null_direction(matrix, threshold)) is not None:
+            kept = np.flatnonzero(independent)
+            confounded[kept[direction > 0.02]] = True
+            independent[kept[direction.argmax()]] = False
+
+    set_aside_null_directions(at.information, _NULL_INFORMATION)
+    # The expected information leaves out how residual and random variances can stand in for each other.
+    # Dependent scores hint at that, as they do at too few subjects; the true Hessian tells which.
+    spread = at.scores.T @ at.scores
+    if np.count_nonzero(at.shares) > independent.sum() and null_direction(spread, _NULL_SPREAD) is not None:
+        exact = np.zeros_like(spread)
+        exact[np.ix_(independent, independent)] = hessian(objective, at, independent)
+        if np.isfinite(exact).all():
+            set_aside_null_directions(exact, _NULL_HESSIAN)
+    suffice = np.count_nonzero(at.shares) > independent.sum() and null_direction(spread, _NULL_SPREAD) is None
+    return Identifiability(on_bound, flat & ~on_bound, confounded, independent, bool(suffice))

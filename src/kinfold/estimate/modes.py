@@ -5,6 +5,7 @@ inverted, and one that is nearly singular does no harm. The subject's deviance l
 """
 
 from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 
@@ -70,7 +71,9 @@ class ModeFinder:
         """Search until l is expected to fall by less than `tolerance`; if that is infinite, stay at `start`."""
         jobs, n, m = len(subjects), len(root), len(directions)
         shapes = [(n,), (), (n + m,), (n + m, n + m), (n, m), (n, n), (), (n + m,), (n, n), (), ()]
-        outputs = {name: np.zeros((jobs, *shape)) for name, shape in zip(_OUTPUTS, shapes, strict=True)}
+        outputs: dict[str, Any] = {
+            name: np.zeros((jobs, *shape)) for name, shape in zip(_OUTPUTS, shapes, strict=True)
+        }
         arguments = {
             **job_rows("parameters", parameters, jobs, self.engine.equations.parameter_count),
             **job_rows("start", start, jobs, n),
@@ -82,7 +85,7 @@ class ModeFinder:
             "search_limits": np.array([tolerance, self._noise]),
         }
         outcome = self.engine.run(_kernel, self._settings, subjects, arguments, fell_back)
-        return Modes(**outputs, **vars(outcome))
+        return Modes(**outputs | vars(outcome))
 
 
 _OUTPUTS = [field.name for field in fields(Modes) if field.name not in ("status", "step", "fell_back")]

@@ -14,6 +14,7 @@ import numpy as np
 from kinfold.arrays import Floats, Indices
 from kinfold.engine import Engine
 from kinfold.engine.structure import closure
+from kinfold.estimate import laplace
 from kinfold.estimate.modes import ModeFinder, Modes
 from kinfold.estimate.priors import penalty
 from kinfold.estimate.space import Population, Space
@@ -25,15 +26,12 @@ Method = Literal["focei", "laplace"]
 SEARCH_TOLERANCE = 1e-9
 # A subject that a Newton step would improve by more than this sits on a kink, where that step is wrong.
 _KINK = 1e-4
-# For differences of Laplace's log det H, in standard errors of one subject.
-_DIFFERENCE_STEP = 1e-4
 _INFORMATION_BINS = 32
-_NO_DIRECTIONS = np.zeros(0, np.int32)
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`value` includes any priors. It is infinite if any subject failed; `modes` then says which and why."""
+    """`value` includes any priors, and Laplace's guard. It is infinite if any subject failed; `modes` then says which and why."""
 
     population: Population
     modes: Modes
@@ -153,10 +151,10 @@ class Objective:
     def _assemble(self, population: Population, modes: Modes) -> Evaluation:
         n = self._size
         if self.method == "focei":
-            log_determinant, slopes = modes.expected_log_determinant, modes.log_determinant_slopes
+            log_determinant, slopes, guard = modes.expected_log_determinant, modes.log_determinant_slopes, 0.0
         else:
-            log_determinant = modes.exact_log_determinant
-            slopes = self._exact_log_determinant_slopes(population, modes)
+            log_determinant, guard = laplace.log_determinant(modes), laplace.guard(modes).sum()
+            slopes = laplace.slopes(self._find, self.space, population, modes)
         newton = np.matvec(modes.exact_inverse, modes.gradient[:, :n]) * -0.5
         fall = np.vecdot(newton, modes.gradient[:, :n]) * -0.5
         smooth = fall < _KINK
@@ -173,7 +171,7 @@ class Objective:
         scores = np.hstack(
             [by_parameter * population.slopes, _rows(by_variance) @ _rows(population.variance_slopes).T]
         )
-        value, gradient = float(shares.sum()), scores.sum(0)
+        value, gradient = float(shares.sum() + guard), scores.sum(0)
         information = self._information(population, modes)
         if self._priors:
             added, slope, curvature = penalty(self._priors, population.parameters[self.space.free])
@@ -200,38 +198,6 @@ class Objective:
         products = learnt @ population.variance_slopes[:, None]
         information[m:, m:] = _rows(products) @ _rows(products.mT).T
         return information
-
-    def _exact_log_determinant_slopes(self, population: Population, modes: Modes) -> Floats:
-        """Central differences, one direction at a time; exact ones would need third derivatives."""
-        n = self._size
-        if modes.status.any():
-            return modes.log_determinant_slopes
-        steps = _DIFFERENCE_STEP / np.sqrt(modes.information.diagonal(axis1=1, axis2=2).mean(0))
-        steps[n:] = np.fmin(
-            steps[n:],
-            _DIFFERENCE_STEP * (abs(population.slopes) + abs(population.parameters[self.space.free])),
-        )
-        slopes = np.empty_like(modes.gradient)
-        subjects, fell_back = np.tile(self.engine.everyone, 2), np.tile(modes.fell_back, 2)
-        signs = np.repeat([1.0, -1.0], len(slopes))
-        for direction, step in enumerate(steps):
-            start, parameters = np.tile(modes.point, (2, 1)), np.tile(population.parameters, (len(signs), 1))
-            if direction < n:
-                start[:, direction] += step * signs
-            else:
-                parameters[:, self.space.free[direction - n]] += step * signs
-            moved = self._find(
-                subjects,
-                parameters,
-                population.root,
-                start,
-                directions=_NO_DIRECTIONS,
-                tolerance=np.inf,
-                fell_back=fell_back,
-            )
-            up, down = np.where(moved.status == 0, moved.exact_log_determinant, np.nan).reshape(2, -1)
-            slopes[:, direction] = (up - down) / (2 * step)
-        return slopes
 
 
 def _rows(array: Floats) -> Floats:

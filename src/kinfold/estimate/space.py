@@ -106,12 +106,16 @@ class Space:
         """Per coordinate: whether the direction leads away from the nearer bound."""
         return np.asarray(self._has_bound & np.where(self._has_two, x * direction < 0, direction > 0))
 
+    def approaches_bound(self, x: Floats, direction: Floats) -> Flags:
+        return self.leaves_bound(x, -direction)
+
     def near_bound(self, x: Floats, gradient: Floats) -> Flags:
         """For coordinates in which the objective is flat: whether a bound is the reason."""
         pressed = (x < self.start - 2) | (gradient > 0)
         return np.asarray(self._has_bound & np.where(self._has_two, abs(x) > 2.5, pressed))
 
-    def _parameters(self, x: Floats) -> tuple[Floats, Floats]:
+    def parameters(self, x: Floats) -> tuple[Floats, Floats]:
+        """All of the model's parameters, and the free ones' slopes in x."""
         x = x[: len(self.free)]
         grown = np.exp(x * self._bounded)
         damping = 1 / (1 + grown * self._between)
@@ -153,10 +157,10 @@ class Space:
             return None
         inverse = np.linalg.inv(frame)
         half = inverse @ frames[1:].imag / _COMPLEX_STEP
-        return Population(x, *self._parameters(x), frame * self._present, frame, inverse, half + half.mT)
+        return Population(x, *self.parameters(x), frame * self._present, frame, inverse, half + half.mT)
 
     def natural(self, x: Floats) -> Natural:
-        values, slopes = self._parameters(x)
+        values, slopes = self.parameters(x)
         sds, factor = self._variance(x)
         correlations = factor @ factor.mT
         free = np.column_stack(

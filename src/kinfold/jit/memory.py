@@ -1,5 +1,7 @@
 """A kernel's arguments, and the storage that each lane has to itself."""
 
+from collections.abc import Iterable
+
 from kinfold.jit.values import TRUE, Number, Value, index, real, tracer
 
 
@@ -76,6 +78,6 @@ class Cells:
     def get(self) -> list[Value]:
         return [cell.value for cell in self.cells]
 
-    def set(self, numbers: "list[Value] | list[float]") -> None:
+    def set(self, numbers: Iterable[Number]) -> None:
         for cell, number in zip(self.cells, numbers, strict=True):
             cell.value = number

@@ -236,7 +236,7 @@ def _simplify(op: str, args: tuple[Value, ...]) -> Value | None:
         case "mul", -1 if first.kind == "real":
             return -first
         case "div", number if abs(math.frexp(number)[0]) == 0.5:
-            return first * (1 / number)
+            return first * float(1 / number)
         case "add", _ if first.kind == "index" and first.op == "add" and first.args[1].op == "constant":
-            return first.args[0] + int(first.args[1].data + last.data)
+            return apply("add", first.args[0], index(first.args[1].data + last.data))
     return None
