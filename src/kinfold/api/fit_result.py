@@ -145,7 +145,7 @@ class Fit(Result):
     @property
     def table(self) -> "pd.DataFrame":
         """Every input row with its predictions and residuals."""
-        return self.diagnostics.rows
+        return self._table("rows")
 
     def _by_effect(self, values: Floats) -> list[dict[str, float | list[float]]]:
         layout = self._estimation.engine.layout
@@ -159,7 +159,9 @@ class Fit(Result):
         return found
 
     def _table(self, name: str) -> "pd.DataFrame":
+        """What a table lacks, and why, is known only once it is made; `warnings` then says so too."""
         table: pd.DataFrame = getattr(self.diagnostics, name)
+        self.warnings.extend(warning for warning in self.diagnostics.warnings if warning not in self.warnings)
         return table
 
     def _report(self) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from kinfold.arrays import Flags, Floats
 from kinfold.data import Events
 from kinfold.data.table import counted
+from kinfold.diagnostics.columns import moved_aside
 from kinfold.model import Model
 from kinfold.simulation import Exposure, require_defined, sampling_rows
 
@@ -40,20 +41,19 @@ def row_table(
         frame = frame.take(np.tile(np.arange(len(frame)), count)).reset_index(drop=True)
 
     columns: dict[str, Any] = {}
-    taken = {name.upper() for name in added}
-    for header, column in zip(frame.columns, (column for _, column in frame.items()), strict=True):
-        stem, is_read = _UNIT.sub("", header), header in headers.values()
+    stems = {header: _UNIT.sub("", header) for header in frame.columns}
+    moved, new = moved_aside(stems.values(), added, "_input"), set(added)
+    for header, stem in stems.items():
+        column, unit = frame[header], header.removeprefix(stem)
         if "DV" in own and header == headers.get("DV"):
-            columns["DV" + header.removeprefix(stem)] = added.pop("DV")
+            columns["DV" + unit] = added.pop("DV")
         elif "DV" in own and header in (headers.get("CENS"), headers.get("BLQ")):
             columns[header] = np.zeros(len(frame), np.int64)
             warnings.append(f"The simulated DV is never censored, so {header} is 0 on every row.")
-        elif header in added or (stem.upper() in taken and not is_read):
-            renamed = f"{stem}_input"
-            while renamed.upper() in (_UNIT.sub("", name).upper() for name in (*frame.columns, *added)):
-                renamed += "_input"
-            columns[renamed + header.removeprefix(stem)] = column
-            warnings.append(f"The table has a column {header} of its own, which is kept as {renamed}.")
+        # A column that the model reads keeps its name wherever it can.
+        elif stem in moved and (header in new or header not in headers.values()):
+            columns[moved[stem] + unit] = column
+            warnings.append(f"The table has a column {header} of its own, which is kept as {moved[stem]}.")
         else:
             columns[header] = column
     return pd.DataFrame(columns | added, copy=False), warnings

@@ -1,5 +1,6 @@
 """Times as options spell them: `2h`, `0..48:0.5`, `1,2,4`, in the model's unit."""
 
+import numbers
 import re
 from collections.abc import Iterable
 from fractions import Fraction
@@ -25,10 +26,11 @@ def read_times(given: Times, unit: str | None) -> Floats:
         return np.array(given, float).ravel()
     times: list[float] = []
     for item in given if isinstance(given, Iterable) and not isinstance(given, str) else [given]:
-        for part in item.split(",") if isinstance(item, str) else ():
-            times += _range(part, unit) if ".." in part else [float(read_time(part, unit))]
-        if not isinstance(item, str):
+        if isinstance(item, numbers.Real):
             times.append(float(item))
+        else:
+            for part in str(item).split(","):
+                times += _range(part, unit) if ".." in part else [float(read_time(part, unit))]
     return np.array(times, float)
 
 

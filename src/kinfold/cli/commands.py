@@ -39,7 +39,7 @@ def demo(
     seed: shared.Seed = None,
     threads: shared.Threads = None,
 ) -> None:
-    """Fit a bundled real study, and write its report into kinfold-demo/."""
+    """Fit a bundled study, with a report in kinfold-demo/."""
     run("demo", locals(), has_progress=True)
 
 

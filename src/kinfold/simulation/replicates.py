@@ -165,9 +165,9 @@ def _batches(
         numbers = np.arange(first, min(first + size, population.replicates), dtype=np.int32)
         subject = np.tile(engine.everyone, len(numbers)) if len(numbers) > 1 else engine.everyone
         values = solve(engine, nodes, population, subject, numbers.repeat(subjects), events.locate, subject)
-        values = values.reshape(len(nodes), len(numbers), steps)
         if steps > row_count(events):
-            values = values.compress(schedule.row >= 0, axis=2)
+            values = values.ravel()[np.tile(schedule.row >= 0, len(nodes) * len(numbers))]
+        values = values.reshape(len(nodes), len(numbers), -1)
         if (infinite := np.isinf(values)).any():
             values[infinite] = np.nan
         yield numbers, dict(zip(nodes, values, strict=True))
