@@ -102,3 +102,8 @@ def test_exposures_belong_to_the_subjects_that_are_simulated(monkeypatch):
 def test_an_undefined_quantity_has_no_exposure():
     with pytest.raises(AnalysisError, match="ID 1"):
         measures(ORAL + "logged = log(conc)", [DOSE], (0, 24), "logged")
+
+
+def test_a_saturable_steady_state_eliminates_one_dose_in_each_interval():
+    text = ORAL.replace("cl / v * central", "loss") + "loss = 12 * central / (20 + central)"
+    assert measures(text, [DOSE | {"II": 12, "SS": 1}], (0, 12), "loss")[0] == pytest.approx(100, rel=1e-5)
