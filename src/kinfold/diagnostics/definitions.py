@@ -49,7 +49,7 @@ _KEPT_BY = {_Form.SHIFTED: ("add", "sub", "neg"), _Form.LOGNORMAL: ("mul", "div"
 
 
 def lognormal_nodes(equations: Equations, effect: int) -> set[int]:
-    """The nodes whose logarithm has the effect's SD, all else being equal."""
+    """The nodes whose logarithm has the effect's SD, all else being equal, wherever it acts."""
     forms: list[_Form] = []
     for operation, operands, constant in equations.nodes:
         moved = [forms[operand] for operand in operands if forms[operand] is not _Form.FREE]

@@ -86,6 +86,6 @@ def _occasions(fitted: Fitted, level: int) -> Iterator[_Occasion]:
         and not firsts.duplicated(["subject", "label"]).any()
     )
     for key, group in firsts.groupby("label" if labelled else firsts["number"] + 1):
-        label = f"{key:.15g}" if isinstance(key, float) else key
+        label = f"{key:.15g}" if isinstance(key, float) else str(key)
         suffix = f"[{name}={label}]" if labelled else f"[{name} #{label}]"
         yield _Occasion(suffix, *(group[part].to_numpy(np.int32) for part in ("subject", "number", "step")))

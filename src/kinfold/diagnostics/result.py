@@ -139,15 +139,17 @@ class Diagnostics:
     @cached_property
     def warnings(self) -> tuple[str, ...]:
         """What is missing from `rows` or was renamed there, and why. It needs all that `rows` needs."""
-        moved = [f"The data's own column {old} is kept as {new}." for old, new in self._moved.items()]
-        return (*moved, *self._fitted.failures(), *self._gaps())
+        notes = [f"The data's own column {old} is kept as {new}." for old, new in self._moved.items()]
+        if any(sentence.startswith("TIME ") for sentence in self.events.conversions):
+            notes.append(f"TAD is in the model's unit, {self.estimation.model.time_unit}, and TIME is not.")
+        return (*notes, *self._fitted.failures(), *self._gaps())
 
     def _gaps(self) -> Iterator[str]:
-        most_for_npde = self.replicates // npde.REPLICATES_PER_SAMPLE
+        for_cwres, for_npde = residuals.MOST_SAMPLES_FOR_CWRES, self.replicates // npde.REPLICATES_PER_SAMPLE
         reasons = {
-            "IWRES": "where the error has no SD, as Student's with 2 degrees of freedom or fewer",
-            "CWRES": f"for a subject that lacks an IWRES or has over {residuals.MOST_SAMPLES_FOR_CWRES:,} samples",
-            "NPDE": f"for a subject that has over {most_for_npde:,} samples or whose simulations are degenerate",
+            "IWRES": "It needs an error with an SD; Student's has none with 2 degrees of freedom or fewer.",
+            "CWRES": f"It needs all of a subject's IWRES, and at most {for_cwres:,} samples per subject.",
+            "NPDE": f"It needs simulations that vary, and here at most {for_npde:,} samples per subject.",
         }
         if self.simulation_failure:
             del reasons["NPDE"]
@@ -156,7 +158,7 @@ class Diagnostics:
             lost = np.flatnonzero(self.samples[name].isna() & self._fitted.measured)
             if len(lost):
                 place = self.events.locate(int(self.events.schedule.observations.step[lost[0]]))
-                yield f"{name} is empty on {len(lost):,} of the measured rows, first at {place}. It is so {reason}."
+                yield f"{name} is empty on {len(lost):,} of the measured rows, first at {place}. {reason}"
 
     @cached_property
     def _fitted(self) -> Fitted:
@@ -168,7 +170,7 @@ class Diagnostics:
 
     @cached_property
     def _simulated(self) -> Floats | str:
-        """Of shape (samples, replicates), or why not. To drop the replicates that fail would bias the rest."""
+        """Of shape (samples, replicates), or why not. Dropping failed replicates would bias the rest."""
         model, machine, schedule = self.estimation.model, self.estimation.engine.machine, self.events.schedule
         try:
             drawn = simulate_replicates(

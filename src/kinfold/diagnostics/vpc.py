@@ -124,7 +124,8 @@ def _summarise(
         first, middle, last = np.quantile(times[members], [0, 0.5, 1])
         where = {"first": first, "middle": middle, "last": last, "samples": len(members)}
         found = _percentiles(values[:, 1:].T)
-        rows += [where | _statistic(name, *found[:2, k], found[2:, k]) for k, name in enumerate(PERCENTILES)]
+        for name, (low, high, *replicates) in zip(PERCENTILES, found.T.tolist(), strict=True):
+            rows.append(where | _statistic(name, low, high, np.array(replicates)))
         for sign, limit in limits.items():
             beyond = sign * raw < sign * limit
             share = float(np.mean(beyond[:, 0] | (side[members] == sign)))

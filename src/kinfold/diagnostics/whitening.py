@@ -18,7 +18,7 @@ def cholesky_factors(spread: Floats) -> tuple[Floats, Floats]:
         sizes = np.sqrt(np.einsum("sij,sij->si", spread, spread))[..., None]
         usable = (np.isfinite(sizes) & (sizes > 0)).all(axis=(1, 2))
         sizes[~usable] = 1
-        factor = np.linalg.qr((spread / sizes).mT, mode="r").mT
+        factor = np.asarray(np.linalg.qr((spread / sizes).mT, mode="r")).mT
     diagonal = factor.diagonal(axis1=1, axis2=2)
     usable &= (abs(diagonal) > _SINGULAR).all(axis=1)
     factor = factor * np.sign(diagonal)[:, None, :]

@@ -185,7 +185,7 @@ def _placed(scale: Scale, values: ArrayLike) -> Floats:
     if not scale.log:
         return numbers
     floor = max(scale.low * (scale.low / scale.high) ** 2, 1e-307)
-    return np.log10(np.maximum(numbers, floor))
+    return np.asarray(np.log10(np.maximum(numbers, floor)))
 
 
 def _printable(text: str) -> str:

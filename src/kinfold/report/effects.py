@@ -60,8 +60,9 @@ def effect_galleries(canvas: Canvas, diagnostics: Diagnostics) -> Iterator[Galle
     pairs = list(itertools.combinations(effects, 2))
     yield from _relations(canvas, "Against each other", caption, pairs, _MOST_PAIRS)
     caption = (
-        "Each subject's first value of every column that varies, whether the model uses it or not. A trend is "
-        "an effect that the model lacks. r is the correlation, and for groups R² is the share of variance between them."
+        "Each subject's first value in every column that varies, whether the model uses it or not. A trend "
+        "suggests an effect that the model lacks. Boxes show the median and quartiles; r is the correlation, "
+        "and R² the share of the variance that lies between groups."
     )
     covariates = list(_covariates(diagnostics, diagnostics.covariates.iloc[informed]))
     pairs = list(itertools.product(covariates, effects))
@@ -88,12 +89,12 @@ def _relations(
     canvas: Canvas, title: str, caption: str, pairs: list[tuple[_Variable, _Variable]], most: int
 ) -> Iterator[Gallery]:
     strengths = np.array([_strength(*pair) for pair in pairs])
-    shown = np.sort(np.argsort(-abs(strengths), kind="stable")[:most])
+    shown = np.argsort(-abs(strengths), kind="stable")[:most]
     if len(pairs) > most:
         caption += f" These are the {most} strongest of {len(pairs):,} relations."
     if pairs:
-        panels = tuple(_panel(canvas, *pairs[k], strengths[k]) for k in shown)
-        yield Gallery(title, caption, panels, (("trend", "smooth, or median and quartiles"),), "small")
+        panels = tuple(_panel(canvas, x, y, strengths[k]) for k, (x, y) in enumerate(pairs) if k in shown)
+        yield Gallery(title, caption, panels, (("trend", "smooth"),), "small")
 
 
 def _strength(x: _Variable, y: _Variable) -> float:

@@ -16,8 +16,8 @@ from kinfold.report.wording import with_unit
 if TYPE_CHECKING:
     import pandas as pd
 
-# A log axis reaches at most this far below the smallest observation, wherever predictions go.
-_DEPTH = 30
+# Predictions take a log axis at most this factor below the smallest observation.
+_DEPTH = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +49,15 @@ class EndpointView:
     def time_label(self, after_dose: bool = False) -> str:
         return with_unit("Time after dose" if after_dose else "Time", self.time_unit)
 
+    def value_scale(self, label: str, observed: Floats, *predicted: Floats, log: bool) -> Scale:
+        if log:
+            positive = observed[observed > 0]
+            floor = positive.min() / _DEPTH if len(positive) else 0.0
+            predicted = tuple(np.maximum(each[each > 0], floor) for each in predicted)
+        elif self.is_logged and len(observed):
+            predicted = tuple(np.maximum(each, observed.min() - np.log(_DEPTH)) for each in predicted)
+        return spanning(label, observed, *predicted, log=log)
+
     @property
     def censoring_legend(self) -> tuple[tuple[str, str], ...]:
         sides = ((1, "below", "below this limit"), (-1, "above", "above this limit"))
@@ -62,11 +71,3 @@ def endpoint_views(diagnostics: Diagnostics) -> Iterator[EndpointView]:
         if len(own):
             is_logged = is_logarithm(model.equations, endpoint.prediction)
             yield EndpointView(position, need.name, need.unit, model.time_unit, own, is_logged)
-
-
-def value_scale(label: str, observed: Floats, *predicted: Floats, log: bool) -> Scale:
-    if not log:
-        return spanning(label, observed, *predicted)
-    floor = np.min(observed[observed > 0], initial=np.inf) / _DEPTH
-    floor = floor if np.isfinite(floor) else 0
-    return spanning(label, observed, *(values[values >= floor] for values in predicted), log=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from pathlib import PurePath
 
 from kinfold.diagnostics import Diagnostics
 from kinfold.report import summary
@@ -35,6 +36,7 @@ def fit_report(diagnostics: Diagnostics, *, warnings: Iterable[str], provenance:
         estimation=estimation,
         model=estimation.model,
         events=events,
+        data_name=PurePath(events.name).name,
         # The uncertainty is a wall of digits, and the table above the text already gives it.
         model_text=replace(estimation.model, uncertainty=None, seen={}).to_text(),
         time_label=views[0].time_label(),

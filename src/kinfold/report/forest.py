@@ -47,10 +47,11 @@ def forest_galleries(canvas: Canvas, diagnostics: Diagnostics) -> Iterator[Galle
         note = "; ".join(f"{name}: {value}" for name, value in zip(names.values(), values, strict=True))
         panels.append(replace(canvas.finish(str(definition)), note=note))
     references = dict(zip(table["covariate"], table["reference"], strict=True))
+    reference = ", ".join(f"{name} {plain(value)}{units[name]}" for name, value in references.items())
     caption = (
-        "Typical values with one covariate moved to its 5th or 95th percentile or to another level. The reference "
-        f"is {', '.join(f'{name} {plain(value)}{units[name]}' for name, value in references.items())}. "
-        "Bars are 95% intervals; an effect without one is fixed or has no standard error. The shading spans 0.8 to 1.25."
+        "Typical values with one covariate moved to its 5th or 95th percentile, or to another level. "
+        f"The reference is {reference}. Bars are 95% intervals; an effect without one is fixed or has no "
+        "standard error. The shading spans 0.8 to 1.25."
     )
     if len(groups) > _MOST_DEFINITIONS:
         caption += f" These are the first {_MOST_DEFINITIONS} of {len(groups)} definitions."

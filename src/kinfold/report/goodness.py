@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from kinfold.arrays import Floats
+from kinfold.diagnostics.parameters import HALF_WIDTH
 from kinfold.diagnostics.vpc import tad_differs
 from kinfold.report.canvas import GREY, Canvas, Scale, centred, spanning
-from kinfold.report.endpoints import EndpointView, value_scale
+from kinfold.report.endpoints import EndpointView
 from kinfold.report.page import Gallery, Panel
 from kinfold.report.quantiles import quantile_panel
 from kinfold.report.trends import draw_trend
@@ -21,7 +22,7 @@ def predictions_gallery(canvas: Canvas, view: EndpointView) -> Gallery:
     observed, censoring = view["DV"], view["CENS"]
     panels = []
     for log in view.logs:
-        up = value_scale(view.label("Observed"), observed, view["PRED"], view["IPRED"], log=log)
+        up = view.value_scale(view.label("Observed"), observed, view["PRED"], view["IPRED"], log=log)
         for name, kind in (("PRED", "Population"), ("IPRED", "Individual")):
             canvas.begin(replace(up, label=with_unit(name, view.unit)), up)
             canvas.observed(view[name], observed, censoring)
@@ -30,7 +31,7 @@ def predictions_gallery(canvas: Canvas, view: EndpointView) -> Gallery:
             draw_trend(canvas, view[name][shown], observed[shown], log_x=log, log_y=log)
             hidden = np.count_nonzero((observed < up.low) | (view[name] < up.low))
             title = f"{kind}, log scale" if log else kind
-            panels.append(canvas.finish(f"{title} ({hidden:,} at or near 0 not shown)" if hidden else title))
+            panels.append(canvas.finish(f"{title} ({hidden:,} off the scale)" if hidden else title))
     caption = (
         "PRED is the prediction with the random effects at 0, and IPRED that with each subject's own. "
         "The points should scatter evenly about the line of identity."
@@ -41,25 +42,27 @@ def predictions_gallery(canvas: Canvas, view: EndpointView) -> Gallery:
 
 def residuals_gallery(canvas: Canvas, view: EndpointView, simulation_failed: bool) -> Gallery:
     known = [name for name in ("CWRES", "NPDE", "IWRES") if np.isfinite(view[name]).any()]
-    panels = []
     against = list(_regressors(view))
-    for name in ("CWRES", "NPDE"):
-        if name in known:
-            up = centred(name, view[name], 3)
-            panels += [_scatter(canvas, x, view[name], across, up, (-1.96, 1.96)) for x, across in against]
-    for name in known:
-        values = view[name][np.isfinite(view[name])]
-        spread = f", SD {values.std(ddof=1):.2f}" if len(values) > 1 else ""
-        title = f"{name}: mean {decimals(values.mean(), 2)}{spread}"
-        panels.append(quantile_panel(canvas, values, name, title, "medium"))
-    if "IWRES" in known:
-        size = abs(view["IWRES"])
-        panels.append(
-            _scatter(canvas, view["IPRED"], size, _predicted(view, "IPRED"), spanning("|IWRES|", size, 0))
-        )
+    # A row of the page for each kind of residual.
+    size = "medium" if len(against) == 2 else "small"
+    panels = []
+    for name in ("CWRES", "NPDE", "IWRES"):
+        residuals = view[name]
+        known = residuals[np.isfinite(residuals)]
+        if not len(known):
+            continue
+        up = centred(name, known, 3)
+        for x, across in against[:-1] if name == "IWRES" else against:
+            panels.append(_scatter(canvas, x, residuals, across, up, size))
+        if name == "IWRES":
+            scales = _predicted(view, "IPRED"), spanning("|IWRES|", abs(known), 0)
+            panels.append(_scatter(canvas, view["IPRED"], abs(residuals), *scales, size, guides=False))
+        spread = f", SD {known.std(ddof=1):.2f}" if len(known) > 1 else ""
+        title = f"Mean {decimals(known.mean(), 2)}{spread}"
+        panels.append(quantile_panel(canvas, known, name, title, size))
     caption = [
-        "Under a right model CWRES and NPDE are close to standard normal: no trend, and 95% between the dashed "
-        "lines. A trend in |IWRES| points to the error model."
+        "Under a right model CWRES and NPDE are close to standard normal: no trend, and 95% between the "
+        "dashed lines. A trend in |IWRES| points to the error model."
     ]
     if np.isfinite(view["IWRES"]).sum() > 1:
         shrinkage = 1 - np.nanstd(view["IWRES"], ddof=1)
@@ -71,7 +74,7 @@ def residuals_gallery(canvas: Canvas, view: EndpointView, simulation_failed: boo
         )
     if simulation_failed:
         caption.append("NPDE are missing because the simulation failed.")
-    return Gallery("Residuals", " ".join(caption), tuple(panels), (_TREND,) if panels else ())
+    return Gallery("Residuals", " ".join(caption), tuple(panels), (_TREND,) if panels else (), size)
 
 
 def _regressors(view: EndpointView) -> Iterator[tuple[Floats, Scale]]:
@@ -89,12 +92,12 @@ def _predicted(view: EndpointView, name: str) -> Scale:
 
 
 def _scatter(
-    canvas: Canvas, x: Floats, y: Floats, across: Scale, up: Scale, limits: tuple[float, ...] = ()
+    canvas: Canvas, x: Floats, y: Floats, across: Scale, up: Scale, size: str, *, guides: bool = True
 ) -> Panel:
-    canvas.begin(across, up)
+    canvas.begin(across, up, size)
     canvas.points(x, y)
-    if limits:
+    if guides:
         canvas.levels(0)
-        canvas.levels(*limits, linestyle="--")
+        canvas.levels(-HALF_WIDTH, HALF_WIDTH, linestyle="--")
     draw_trend(canvas, x, y, log_x=across.log)
     return canvas.finish()

@@ -7,7 +7,7 @@ import numpy as np
 from kinfold.diagnostics import Curve, Diagnostics
 from kinfold.errors import KinfoldError
 from kinfold.report.canvas import BLUE, GREY, INK, Canvas, spanning
-from kinfold.report.endpoints import EndpointView, value_scale
+from kinfold.report.endpoints import EndpointView
 from kinfold.report.page import Gallery, Panel
 from kinfold.report.wording import shortened
 
@@ -51,8 +51,8 @@ def _choose(view: EndpointView) -> tuple[list[int], str]:
     ranked = misfit.sort_values(kind="stable", na_position="first").index
     chosen = ranked[np.linspace(0, len(ranked) - 1, MOST_SUBJECTS).round().astype(int)]
     return chosen.tolist(), (
-        f"{MOST_SUBJECTS} of the {len(ranked):,} subjects, evenly spaced from the closest fit to the worst by "
-        "mean squared IWRES. Each panel has its own axes."
+        f"{MOST_SUBJECTS} of the {len(ranked):,} subjects, evenly spaced from the closest fit to the worst "
+        "by mean squared IWRES. Each panel has its own axes."
     )
 
 
@@ -60,12 +60,14 @@ def _panel(canvas: Canvas, view: EndpointView, curve: Curve, title: str, log: bo
     own = np.isin(view.samples.index, curve.samples)
     time, observed = view["TIME"][own], view["DV"][own]
     typical, individual = curve.typical[view.position], curve.individual[view.position]
-    reach = [typical, individual]
+    reach = [each[np.isfinite(each)] for each in (typical, individual)]
     if log or view.is_logged:
-        # A curve that rises from 0 would take up the whole axis, so only its top counts.
-        tops = (np.fmax.reduce(values, keepdims=True, initial=-np.inf) for values in reach)
-        reach = [*tops, view["PRED"][own], view["IPRED"][own]]
-    up = value_scale(view.label(), observed, *reach, log=log)
+        # The instants in which a curve rises from 0 would take up most of the axis.
+        reach = [np.quantile(each, [0.2, 1]) for each in reach if len(each)]
+        reach += [view["PRED"][own], view["IPRED"][own]]
+    elif view["DV"].min() >= 0:
+        reach.append(np.zeros(1))
+    up = view.value_scale(view.label(), observed, *reach, log=log)
     canvas.begin(spanning(view.time_label(), curve.time, time), up, "small")
     canvas.line(curve.time, typical, GREY, 1, linestyle="--")
     canvas.line(curve.time, individual, BLUE)

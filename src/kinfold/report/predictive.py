@@ -9,7 +9,7 @@ from kinfold.arrays import Floats
 from kinfold.diagnostics import Diagnostics, PredictiveCheck
 from kinfold.diagnostics.vpc import PERCENTILES
 from kinfold.report.canvas import AMBER, BLUE, GREY, INK, RED, Canvas, Scale, spanning
-from kinfold.report.endpoints import EndpointView, value_scale
+from kinfold.report.endpoints import EndpointView
 from kinfold.report.page import Gallery, Panel
 from kinfold.report.wording import figures
 
@@ -39,66 +39,86 @@ def predictive_galleries(canvas: Canvas, diagnostics: Diagnostics, view: Endpoin
     for check in checks:
         title = "Visual predictive check" if check.correction == "none" else "Prediction-corrected VPC"
         title += ", by time after dose" if check.axis == "tad" else ""
-        panels = tuple(_panels(canvas, diagnostics, view, check))
-        yield Gallery(title, _caption(diagnostics, check), panels, _LEGEND + view.censoring_legend, "wide")
+        scales = _scales(diagnostics, view, check)
+        panels = (*_panels(canvas, diagnostics, view, check, scales), *_strips(canvas, view, check, scales))
+        legend, size = _LEGEND + view.censoring_legend, "wide" if len(scales) > 1 else "stacked"
+        yield Gallery(title, _caption(diagnostics, check), panels, legend, size)
 
 
 def _caption(diagnostics: Diagnostics, check: PredictiveCheck) -> str:
-    table = check.table[check.table["statistic"].isin(list(PERCENTILES))]
-    sizes = table["samples"]
+    table = _percentile_rows(check)
+    sizes, outside = table["samples"], _outside(table)
+    judged = outside | table["observed"].notna()
     sentences = [
-        f"Each band holds 95% of {diagnostics.replicates:,} simulations of this study, so about 1 point in 20 "
-        f"falls outside by chance; here {np.count_nonzero(_outside(table))} of {len(table)} do. Points stand at "
-        f"their bin's median time, and a bin has {sizes.min():,} to {sizes.max():,} samples.",
+        f"Each band holds 95% of {diagnostics.replicates:,} simulations of this study, so about 1 point "
+        f"in 20 falls outside by chance; here {outside.sum()} of {judged.sum()} do. Points stand at their "
+        f"bin's median time, and a bin has {sizes.min():,} to {sizes.max():,} samples.",
         _CORRECTIONS[check.correction],
     ]
     if check.left_out:
         cause = "with no dose before them or " if check.axis == "tad" else ""
-        sentences.append(f"Samples {cause}with a PRED of 0 are left out ({check.left_out:,}).")
+        sentences.append(f"Samples {cause}with no PRED to correct by are left out ({check.left_out:,}).")
     if table["observed"].isna().any():
-        sentences.append(
-            "Where censoring hides an observed percentile, a bar shows its range, or it is left out."
-        )
+        sentences.append("An observed percentile that censoring hides is left out, or drawn as its range.")
     return " ".join(filter(None, sentences))
 
 
+def _percentile_rows(check: PredictiveCheck) -> "pd.DataFrame":
+    return check.table[check.table["statistic"].isin(list(PERCENTILES))]
+
+
 def _outside(table: "pd.DataFrame") -> "pd.Series[bool]":
-    return (table["observed_most"] < table["simulated_lower"]) | (
-        table["observed_least"] > table["simulated_upper"]
-    )
+    too_low = table["observed_most"] < table["simulated_lower"]
+    return too_low | (table["observed_least"] > table["simulated_upper"])
+
+
+def _column(diagnostics: Diagnostics, check: PredictiveCheck, name: str) -> Floats:
+    return diagnostics.samples[name].to_numpy(float)[check.samples]
+
+
+def _scales(diagnostics: Diagnostics, view: EndpointView, check: PredictiveCheck) -> list[tuple[Scale, bool]]:
+    """For each panel, its time axis and whether its values are on a log scale."""
+    time, label = _column(diagnostics, check, check.axis.upper()), view.time_label(check.axis == "tad")
+    # Most bins in the first tenth of the axis, as after an intravenous dose, could not be told apart.
+    crowded = bool(time.min() > 0 and check.table["middle"].median() < 0.1 * time.max())
+    scales = [(spanning(label, time, log=crowded), False)]
+    if crowded or len(view.logs) > 1:
+        scales.append((spanning(label, time), view.logs[-1]))
+    return scales
 
 
 def _panels(
-    canvas: Canvas, diagnostics: Diagnostics, view: EndpointView, check: PredictiveCheck
+    canvas: Canvas,
+    diagnostics: Diagnostics,
+    view: EndpointView,
+    check: PredictiveCheck,
+    scales: list[tuple[Scale, bool]],
 ) -> Iterator[Panel]:
-    samples = diagnostics.samples.iloc[check.samples]
-    time, censoring = (samples[name].to_numpy(float) for name in (check.axis.upper(), "CENS"))
-    parts = {name: part for name, part in check.table.groupby("statistic", sort=False)}
-    percentiles = check.table[check.table["statistic"].isin(list(PERCENTILES))]
-    bands = percentiles[["simulated_lower", "simulated_upper"]].to_numpy(float).ravel()
+    time, censoring = (_column(diagnostics, check, name) for name in (check.axis.upper(), "CENS"))
+    table = _percentile_rows(check)
+    bands = table[["simulated_lower", "simulated_upper"]].to_numpy(float).ravel()
     label = view.label("" if check.correction == "none" else "Corrected")
-    linear_time = spanning(view.time_label(check.axis == "tad"), time)
-    # Most bins in the first tenth of the axis, as after an intravenous dose, could not be told apart.
-    crowded = time.min() > 0 and percentiles["middle"].median() < 0.1 * time.max()
-    early = spanning(linear_time.label, time, log=True) if crowded else linear_time
-    scales = [(early, False), (linear_time, True)] if len(view.logs) > 1 else [(linear_time, False)]
-    if crowded and len(scales) == 1:
-        scales.append((early, False))
     for across, log in scales:
-        up = value_scale(label, _without_strays(check.values, bands), bands, log=log)
+        anchors = np.append(_without_strays(check.values, bands), table["observed"].dropna())
+        up = view.value_scale(label, anchors, bands, log=log)
         canvas.begin(across, up, "wide")
         canvas.observed(time, check.values, censoring, GREY, alpha=0.45 if len(time) < 600 else 0.2)
-        for name in PERCENTILES:
-            _statistic(canvas, parts[name], RED if name == "p50" else BLUE, "-" if name == "p50" else "--")
+        for name, part in table.groupby("statistic"):
+            _statistic(canvas, part, *((RED, "-") if name == "p50" else (BLUE, "--")))
         hidden = np.count_nonzero((check.values < up.low) | (check.values > up.high))
         title = "Log scale" if log else "Log time" if across.log else "Linear scale"
-        yield canvas.finish(f"{title} ({hidden:,} of the samples out of view)" if hidden else title)
-    for name in ("below", "above"):
-        if name in parts:
-            canvas.begin(early, Scale(f"Fraction {name}", -0.04, 1.04), "strip")
-            _statistic(canvas, parts[name], AMBER, "-")
-            limit = f"{figures(parts[name]['limit'].iloc[0])} {view.unit or ''}".strip()
-            yield canvas.finish(f"Fraction of samples {name} {limit}, observed and simulated")
+        yield canvas.finish(f"{title} ({hidden:,} of the samples off the scale)" if hidden else title)
+
+
+def _strips(
+    canvas: Canvas, view: EndpointView, check: PredictiveCheck, scales: list[tuple[Scale, bool]]
+) -> Iterator[Panel]:
+    for name, part in check.table[check.table["limit"].notna()].groupby("statistic", sort=False):
+        limit = f"{figures(part['limit'].iloc[0])} {view.unit or ''}".strip()
+        for across, _ in scales:
+            canvas.begin(across, Scale(f"Fraction {name!s}", -0.04, 1.04), "strip")
+            _statistic(canvas, part, AMBER, "-")
+            yield canvas.finish(f"Fraction of samples {name!s} {limit}, observed and simulated")
 
 
 def _without_strays(values: Floats, bands: Floats) -> Floats:
@@ -106,16 +126,26 @@ def _without_strays(values: Floats, bands: Floats) -> Floats:
     return values[abs(values - np.median(bands)) <= 3 * np.ptp(bands)]
 
 
+def _runs(first: Floats, last: Floats) -> list[slice]:
+    """Bins to join by lines. Two profiles with a long gap between them are not one curve."""
+    gaps = first[3:-2] - last[2:-3]
+    if len(gaps) and gaps.max() > 0.4 * (last[-1] - first[0]):
+        cut = int(gaps.argmax()) + 3
+        return [slice(cut), slice(cut, None)]
+    return [slice(None)]
+
+
 def _statistic(canvas: Canvas, part: "pd.DataFrame", colour: str, dashes: str) -> None:
     column = {name: part[name].to_numpy(float) for name in part.select_dtypes("number")}
     middle, observed = column["middle"], column["observed"]
-    # The outermost bins reach to their last samples, so that a lone bin has a band too.
-    across = np.concatenate([column["first"][:1], middle, column["last"][-1:]])
-    lower, upper = (np.pad(column[name], 1, "edge") for name in ("simulated_lower", "simulated_upper"))
-    canvas.band(across, lower, upper, colour, 0.28)
-    if not np.ptp(across):
-        canvas.bars(across[:1], [lower[:1], upper[:1]], colour, 24, alpha=0.28, solid_capstyle="butt")
-    canvas.line(middle, observed, INK, 1.1, linestyle=dashes, marker="o", markersize=2.8)
+    for run in _runs(column["first"], column["last"]):
+        # The outermost bins reach to their last samples, so that a lone bin has a band too.
+        across = np.concatenate([column["first"][run][:1], middle[run], column["last"][run][-1:]])
+        lower, upper = (np.pad(column[f"simulated_{end}"][run], 1, "edge") for end in ("lower", "upper"))
+        canvas.band(across, lower, upper, colour, 0.28)
+        if not np.ptp(across):
+            canvas.bars(across[:1], [lower[:1], upper[:1]], colour, 24, alpha=0.28, solid_capstyle="butt")
+        canvas.line(middle[run], observed[run], INK, 1.1, linestyle=dashes, marker="o", markersize=2.8)
     ranged = np.isnan(observed) & np.isfinite(column["observed_least"] + column["observed_most"])
     canvas.bars(middle[ranged], [column["observed_least"][ranged], column["observed_most"][ranged]], INK, 2)
     outside = _outside(part).to_numpy()

@@ -53,7 +53,8 @@ def endpoint_summary(view: EndpointView) -> list[str]:
 def covariate_summaries(diagnostics: Diagnostics) -> Iterator[list[str]]:
     import pandas as pd
 
-    declared = {need.name: need.unit for need in diagnostics.estimation.model.covariates}
+    model = diagnostics.estimation.model
+    declared = dict.fromkeys(model.needs.occasions) | {need.name: need.unit for need in model.covariates}
     for name in diagnostics.covariates.columns[: max(_MOST_COLUMNS, len(declared))]:
         column = diagnostics.covariates[name]
         if (distinct := column.nunique()) > _MOST_LEVELS:

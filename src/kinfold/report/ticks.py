@@ -11,8 +11,8 @@ def linear_ticks(low: float, high: float, most: int) -> dict[float, str]:
     from matplotlib.ticker import MaxNLocator
 
     places = np.asarray(MaxNLocator(most, steps=[1, 2, 5, 10], min_n_ticks=3).tick_values(low, high))
-    step = places[1] - places[0]
-    return {place: _label(round(place / step) * step) for place in places.tolist() if low <= place <= high}
+    places[abs(places) < 1e-9 * (high - low)] = 0
+    return {place: _label(place) for place in places.tolist() if low <= place <= high}
 
 
 def log_ticks(low: float, high: float, most: int) -> dict[float, str]:
@@ -28,7 +28,7 @@ def log_ticks(low: float, high: float, most: int) -> dict[float, str]:
 
 def _label(value: float) -> str:
     if value == 0 or 1e-3 <= abs(value) < 1e5:
-        text = f"{value:.12g}"
+        text = f"{value:z.12g}"
     else:
         mantissa, exponent = f"{value:.10e}".split("e")
         power = "10" + str(int(exponent)).translate(_RAISED)

@@ -7,7 +7,7 @@ from kinfold.report.canvas import RED, Canvas
 
 _FEWEST_POINTS = 12
 _MOST_POINTS = 4000
-_SPAN = 2 / 3
+_SPAN = 0.75
 
 
 def draw_trend(canvas: Canvas, x: Floats, y: Floats, *, log_x: bool = False, log_y: bool = False) -> None:
@@ -25,10 +25,12 @@ def smooth(x: Floats, y: Floats) -> tuple[Floats, Floats]:
     x, y = x[known], y[known]
     if len(x) < _FEWEST_POINTS or not np.ptp(x):
         return np.empty(0), np.empty(0)
+    # Only where there are points: across a gap, a local line would swing wildly.
     spread = np.quantile(x, np.linspace(0.01, 0.99, 21), method="closest_observation")
-    grid = np.unique(np.append(spread, np.linspace(spread[0], spread[-1], 12)))
+    nearest = abs(x - np.linspace(spread[0], spread[-1], 12)[:, None]).argmin(axis=1)
+    grid = np.unique(np.append(spread, x[nearest]))
     offsets = (x - grid[:, None]) / np.ptp(x)
-    span = _SPAN if len(x) < 500 else _SPAN / 2
+    span = _SPAN if len(x) < 1000 else _SPAN / 2
     reach = np.quantile(abs(offsets), span, axis=1, keepdims=True) * 1.01 + 1e-12
     near = np.minimum(abs(offsets) / reach, 1)
     weights = 1 - near * near * near
