@@ -107,9 +107,7 @@ def study(model, design, seed, factor):
 
 
 def main(factor=5, studies=25):
-    print(
-        f"| model | same optimum or lower, of {studies} | another minimum | not converged | median evaluations |"
-    )
+    print(f"| model | as low, of {studies} | another minimum | not converged | median evaluations |")
     print("|---|--:|--:|--:|--:|")
     for name, (model, design) in KINDS.items():
         pairs = [study(model, design, seed, factor) for seed in range(studies)]

@@ -14,7 +14,7 @@ from kinfold.engine.system import System
 
 
 def loss_rates(engine: Engine, parameters: Floats) -> Floats:
-    """(rows of `parameters`, states): at small amounts, with the first row's covariates and no random effects."""
+    """(rows of `parameters`, states): at small amounts, for a typical subject on the table's first row."""
     jobs, count = len(parameters), len(engine.layout)
     rates = np.empty((jobs, len(engine.equations.derivatives)))
     arguments = {

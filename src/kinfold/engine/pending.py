@@ -54,7 +54,7 @@ class Pending:
                     self.number[slot], self.context[slot] = dose.number, context
 
     def look_ahead(self, stop: jit.Cell, horizon: jit.Value) -> tuple[jit.Value, Vector]:
-        """Move `stop` to the first moment up to `horizon`. Returns its slot, and each state's infusion rate."""
+        """Move `stop` to the first moment up to `horizon`. Returns its slot, and the infusion rates."""
         chosen, used = jit.Cell(NO_SLOT), jit.Cell(0)
         rates = {state: jit.Cell(0) for state in self.plan.infused}
         for slot in jit.count_each(self.used.value):

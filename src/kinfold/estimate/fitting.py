@@ -166,7 +166,8 @@ def _verdict(ending: Ending, known: Identifiability, space: Space) -> Iterator[s
     if ending is Ending.KINK:
         yield (
             f"The objective is not smooth at the estimates: {ending.value}. This happens where a lag or an "
-            "infusion's end falls on a sampling time. Standard errors are rough, and another start may end lower."
+            "infusion's end falls on a sampling time, or a subject has two modes. Standard errors are "
+            "rough, and another start may end lower."
         )
     elif ending is not Ending.MINIMUM:
         yield f"The fit did not converge: {ending.value}. Bound the parameters, or try other initial values."

@@ -22,7 +22,10 @@ from kinfold.estimate.search import MOST_TRIALS, Search
 
 @dataclass(frozen=True)
 class Modes:
-    """One entry per job. The directions are the n entries of u, then the m chosen parameters."""
+    """One entry per job. The directions are the n entries of u, then the m chosen parameters.
+
+    In memory the jobs run fastest, so that `einsum` works across subjects, and not on tiny matrices.
+    """
 
     point: Floats  # (n,)
     deviance: Floats
@@ -68,12 +71,10 @@ class ModeFinder:
         tolerance: float,
         fell_back: Flags | None = None,
     ) -> Modes:
-        """Search until l is expected to fall by less than `tolerance`; if that is infinite, stay at `start`."""
+        """Search until l is expected to fall by less than `tolerance`. If that is infinite, do not move."""
         jobs, n, m = len(subjects), len(root), len(directions)
         shapes = [(n,), (), (n + m,), (n + m, n + m), (n, m), (n, n), (), (n + m,), (n, n), (), ()]
-        outputs: dict[str, Any] = {
-            name: np.zeros((jobs, *shape)) for name, shape in zip(_OUTPUTS, shapes, strict=True)
-        }
+        outputs = {name: np.zeros((*shape, jobs)) for name, shape in zip(_OUTPUTS, shapes, strict=True)}
         arguments = {
             **job_rows("parameters", parameters, jobs, self.engine.equations.parameter_count),
             **job_rows("start", start, jobs, n),
@@ -81,11 +82,15 @@ class ModeFinder:
             **outputs,
             "root": np.ascontiguousarray(root),
             "directions": directions,
+            "job_count": jobs,
             "direction_count": n + m,
             "search_limits": np.array([tolerance, self._noise]),
         }
         outcome = self.engine.run(_kernel, self._settings, subjects, arguments, fell_back)
-        return Modes(**outputs | vars(outcome))
+        by_job: dict[str, Any] = {
+            name: array.transpose(-1, *range(array.ndim - 1)) for name, array in outputs.items()
+        }
+        return Modes(**by_job, **vars(outcome))
 
 
 _OUTPUTS = [field.name for field in fields(Modes) if field.name not in ("status", "step", "fell_back")]
@@ -104,8 +109,8 @@ def _kernel(plan: Plan, censored: bool, use_expected: bool) -> None:
     gradient = jit.Array(everything)
     status, failed_step, obstacle, finished = (jit.Cell() for _ in range(4))
 
-    def write(name: str, number: jit.Number, position: jit.Number = 0, width: jit.Number = 1) -> None:
-        jit.Buffer(name)[job * width + position] = number
+    def write(name: str, number: jit.Number, position: jit.Number = 0) -> None:
+        jit.Buffer(name)[jit.size("job_count") * position + job] = number
 
     for trial in jit.repeat_while(lambda: finished.value.equals(0), MOST_TRIALS + 1):
         last_pass = 1 - jit.highest(search.going.value)
@@ -133,7 +138,7 @@ def _kernel(plan: Plan, censored: bool, use_expected: bool) -> None:
                         exact[a, b] = exact[b, a] = jit.derivative(sums.deviance, 0, a, b) / 2 + a.equals(b)
                     for b in jit.count(n, everything):
                         second = jit.derivative(sums.deviance, 0, a, b) / 2
-                        write("mixed", second, a * (everything - n) + b - n, n * (everything - n))
+                        write("mixed", second, a * (everything - n) + b - n)
                 walk.failure.require(jit.finite(slopes.value), Status.NOT_FINITE)
                 fault.value, step.value = walk.failure.status.value, walk.failure.step.value
             for a in jit.count(n):
@@ -157,18 +162,16 @@ def _kernel(plan: Plan, censored: bool, use_expected: bool) -> None:
                 log_determinant = exact.invert()
                 write("exact_log_determinant", log_determinant)
                 for a in jit.count(n):
-                    write("point", search.trial[a], a, n)
+                    write("point", search.trial[a], a)
                     for b in jit.count(n):
-                        write("expected_inverse", inverse[a, b], a * n + b, n * n)
+                        write("expected_inverse", inverse[a, b], a * n + b)
                         entry = jit.where(jit.finite(log_determinant), exact[a, b], inverse[a, b])
-                        write("exact_inverse", entry, a * n + b, n * n)
+                        write("exact_inverse", entry, a * n + b)
                 for a in jit.count(everything):
-                    write("gradient", 2 * gradient[a], a, everything)
-                    write("log_determinant_slopes", sums.log_determinant_slopes[a], a, everything)
+                    write("gradient", 2 * gradient[a], a)
+                    write("log_determinant_slopes", sums.log_determinant_slopes[a], a)
                     for b in jit.count(everything):
-                        write(
-                            "information", sums.information[a, b], a * everything + b, everything * everything
-                        )
+                        write("information", sums.information[a, b], a * everything + b)
         finished.value = last_pass
     write("status", status.value)
     write("failed_step", failed_step.value)

@@ -31,7 +31,10 @@ _INFORMATION_BINS = 32
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`value` includes any priors, and Laplace's guard. It is infinite if any subject failed; `modes` then says which and why."""
+    """`value` includes any priors, and Laplace's guard.
+
+    It is infinite if any subject failed; `modes` then says which and why.
+    """
 
     population: Population
     modes: Modes
@@ -50,7 +53,7 @@ class Evaluation:
 
     @property
     def effects(self) -> Floats:
-        return self.points @ self.population.root.T
+        return _matvec(self.population.root, self.points)
 
 
 class Objective:
@@ -107,7 +110,7 @@ class Objective:
             better = np.flatnonzero(deviances.min(0) < present - 1e-3).astype(np.int32)
             if not len(better):
                 return found
-            modes = Modes(**{name: array.copy() for name, array in vars(found.modes).items()})
+            modes = Modes(**{name: np.copy(array) for name, array in vars(found.modes).items()})
             modes.adopt(better, others, (deviances.argmin(0) * len(subjects) + subjects)[better])
             return self._assemble(population, modes)
 
@@ -144,9 +147,9 @@ class Objective:
         old, count = near.population, len(self.space.free)
         change = population.x - old.x
         widening = (change[count:] @ _rows(old.variance_slopes)).reshape(self._size, self._size)
-        pull = near.points @ widening - near.modes.mixed @ (change[:count] * old.slopes)
-        moved = near.points + np.matvec(near.modes.exact_inverse, pull)
-        return np.asarray(moved @ (population.frame_inverse @ old.frame).T)
+        pull = _matvec(widening, near.points) - _matvec(near.modes.mixed, change[:count] * old.slopes)
+        moved = near.points + _matvec(near.modes.exact_inverse, pull)
+        return _matvec(population.frame_inverse @ old.frame, moved)
 
     def _assemble(self, population: Population, modes: Modes) -> Evaluation:
         n = self._size
@@ -155,22 +158,27 @@ class Objective:
         else:
             log_determinant, guard = laplace.log_determinant(modes), laplace.guard(modes).sum()
             slopes = laplace.slopes(self._find, self.space, population, modes)
-        newton = np.matvec(modes.exact_inverse, modes.gradient[:, :n]) * -0.5
-        fall = np.vecdot(newton, modes.gradient[:, :n]) * -0.5
+        newton = _matvec(modes.exact_inverse, modes.gradient[:, :n]) * -0.5
+        fall = np.einsum("ja,ja->j", newton, modes.gradient[:, :n]) * -0.5
         smooth = fall < _KINK
-        shares = modes.deviance + log_determinant + smooth * (np.vecdot(newton, slopes[:, :n]) - fall)
+        shares = (
+            modes.deviance + log_determinant + smooth * (np.einsum("ja,ja->j", newton, slopes[:, :n]) - fall)
+        )
         points = modes.point + newton * smooth[:, None]
 
-        adjoint = np.matvec(modes.exact_inverse, slopes[:, :n])
-        by_parameter = modes.gradient[:, n:] + slopes[:, n:] + np.vecmat(2 * newton - adjoint, modes.mixed)
+        adjoint = _matvec(modes.exact_inverse, slopes[:, :n])
+        by_parameter = modes.gradient[:, n:] + slopes[:, n:] + _matvec(modes.mixed.mT, 2 * newton - adjoint)
         by_variance = (
             self._identity
             - self.curvature_inverse(modes)
             + (adjoint - points)[:, :, None] * points[:, None, :]
         )
-        scores = np.hstack(
-            [by_parameter * population.slopes, _rows(by_variance) @ _rows(population.variance_slopes).T]
-        )
+        scores = np.vstack(
+            [
+                (by_parameter * population.slopes).T,
+                np.einsum("kab,jab->kj", population.variance_slopes, by_variance),
+            ]
+        ).T
         value, gradient = float(shares.sum() + guard), scores.sum(0)
         information = self._information(population, modes)
         if self._priors:
@@ -186,7 +194,7 @@ class Objective:
     def _information(self, population: Population, modes: Modes) -> Floats:
         n, m = self._size, len(self.space.free)
         cross = modes.information[:, :n, n:]
-        explained = (cross.mT @ (modes.expected_inverse @ cross)).sum(0)
+        explained = np.einsum("jak,jal->kl", cross, np.einsum("jab,jbl->jal", modes.expected_inverse, cross))
         information = np.zeros((len(population.x),) * 2)
         information[:m, :m] = (modes.information[:, n:, n:].sum(0) - explained) * np.outer(
             2 * population.slopes, population.slopes
@@ -198,6 +206,10 @@ class Objective:
         products = learnt @ population.variance_slopes[:, None]
         information[m:, m:] = _rows(products) @ _rows(products.mT).T
         return information
+
+
+def _matvec(matrices: Floats, vectors: Floats) -> Floats:
+    return np.asarray(np.einsum("...ab,...b->...a", matrices, vectors))
 
 
 def _rows(array: Floats) -> Floats:

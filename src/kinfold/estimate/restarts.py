@@ -14,6 +14,15 @@ _WORTH_MOVING = 0.05
 # On the logarithmic scale: a coordinate that has gone this far may have run onto a plateau.
 _LONG_WAY = 2.0
 
+_EXCHANGED = (
+    "The search first ended with absorption slower than elimination (flip-flop). The solution with the two "
+    "exchanged fits better, and was kept; bound the absorption rate if it is truly the slower."
+)
+_FLIP_FLOP = (
+    "Absorption is estimated to be slower than elimination (flip-flop). Oral data alone can hardly tell "
+    "this from the solution with the two exchanged and a larger volume: check which is plausible."
+)
+
 
 def descend_with_restarts(
     objective: Objective, first: Descent, progress: Callable[[int, float], None]
@@ -33,13 +42,7 @@ def descend_with_restarts(
         return True
 
     if (mirror := _mirror_image(objective, kept.best.x)) is not None:
-        warnings.append(
-            "The search first ended with absorption slower than elimination (flip-flop). The solution with the "
-            "two exchanged fits better, and was kept; bound the absorption rate if it is truly the slower."
-            if improves(mirror)
-            else "Absorption is estimated to be slower than elimination (flip-flop). Oral data alone can hardly "
-            "tell this from the solution with the two exchanged and a larger volume: check which is plausible."
-        )
+        warnings.append(_EXCHANGED if improves(mirror) else _FLIP_FLOP)
     known, start = identifiability(objective, kept.best), objective.space.start
     # Early steps, taken while everything else was still wrong, may have pushed these out of play.
     strayed = ~known.determined & (abs(kept.best.x - start) > _LONG_WAY)
@@ -49,7 +52,7 @@ def descend_with_restarts(
 
 
 def _mirror_image(objective: Objective, x: Floats) -> Floats | None:
-    """If a depot empties more slowly than the lone compartment that it feeds: x with the two rates swapped."""
+    """If a depot empties more slowly than the lone compartment that it feeds: x with the rates swapped."""
     engine, space = objective.engine, objective.space
     pair = engine.plans[0].structure.oral_pair
     if pair is None or engine.plans[0].dosed != pair[:1] or not len(space.free):

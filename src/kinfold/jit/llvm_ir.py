@@ -35,7 +35,8 @@ _REAL = {
     # In the chains below, `{_}` is the result of the instruction before.
     "real": "sitofp i64 {0} to double; insertelement {V} poison, double {_}, i32 0;"
     "shufflevector {V} {_}, {V} poison, {I} zeroinitializer",
-    "highest": "fptosi {V} {0} to {I}; call i32 @llvm.vector.reduce.smax.v{W}i32({I} {_}); sext i32 {_} to i64",
+    "highest": "fptosi {V} {0} to {I}; call i32 @llvm.vector.reduce.smax.v{W}i32({I} {_});"
+    "sext i32 {_} to i64",
     "any": "bitcast {M} {0} to i{W}; icmp ne i{W} {_}, 0",
     # Adding 2^52 leaves a small whole number in the low bits, and the reverse.
     "power_of_two": "fadd {V} {0}, splat (double 4503599627371519.0); bitcast {V} {_} to {L};"
@@ -46,7 +47,8 @@ _REAL = {
     "mantissa": "bitcast {V} {0} to {L}; and {L} {_}, splat (i64 u0x000FFFFFFFFFFFFF);"
     "or {L} {_}, splat (i64 u0x3FF0000000000000); bitcast {L} {_} to {V}",
     "address": "fptosi {V} {0} to {I}; getelementptr {2}, ptr {1}, {I} {_}",
-    "read float64": "call {V} @llvm.masked.gather.v{W}f64.v{W}p0({P} {0}, i32 8, {M} {1}, {V} zeroinitializer)",
+    "read float64": "call {V} @llvm.masked.gather.v{W}f64.v{W}p0"
+    "({P} {0}, i32 8, {M} {1}, {V} zeroinitializer)",
     "read int32": "call {I} @llvm.masked.gather.v{W}i32.v{W}p0({P} {0}, i32 4, {M} {1}, {I} zeroinitializer);"
     "sitofp {I} {_} to {V}",
     "argument": "getelementptr i64, ptr %arguments, i64 {0}; load {1}, ptr {_}",

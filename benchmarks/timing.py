@@ -1,0 +1,58 @@
+"""Clocks, peers and Markdown tables for the benchmarks."""
+
+import json
+import os
+import subprocess
+import tempfile
+import time
+
+from benchmarks.jobs import SHARED
+
+
+def fastest(job, repeats=20, budget=5.0):
+    """The result and the least seconds, after a first pass that compiles."""
+    job()
+    seconds = []
+    while len(seconds) < repeats and sum(seconds) < budget:
+        start = time.perf_counter()
+        result = job()
+        seconds.append(time.perf_counter() - start)
+    return result, min(seconds)
+
+
+def process(command, *, cold):
+    """The median seconds of three runs of a whole process, and its peak memory in MB."""
+    seconds = []
+    with tempfile.TemporaryDirectory() as scratch:
+        for attempt in range(4):
+            cache = os.path.join(scratch, str(attempt) if cold else "kept")
+            start = time.perf_counter()
+            child = subprocess.Popen(
+                command, stdout=subprocess.DEVNULL, env=os.environ | {"KINFOLD_CACHE": cache}
+            )
+            _, status, usage = os.wait4(child.pid, 0)
+            seconds.append(time.perf_counter() - start)
+            if status:
+                raise RuntimeError(f"{command} failed")
+    return sorted(seconds[1:])[1], usage.ru_maxrss / 1024
+
+
+def peer(job):
+    """The peer's own timing of the job, on one thread."""
+    settings = {"LIMIT_S": "1500"} | dict(os.environ) | {"THREADS": "1"}
+    done = subprocess.run([SHARED / "peers/run", job], env=settings, stdout=subprocess.PIPE, check=True)
+    return json.loads(done.stdout)
+
+
+def duration(seconds):
+    return f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{seconds:,.{0 if seconds > 100 else 1}f} s"
+
+
+def heading(title, *columns):
+    print(f"\n## {title}\n")
+    row(*columns)
+    print("|---" + "|--:" * (len(columns) - 1) + "|")
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
