@@ -58,6 +58,6 @@ def _endpoint_galleries(canvas: Canvas, diagnostics: Diagnostics, view: Endpoint
     return [
         predictions_gallery(canvas, view),
         *predictive_galleries(canvas, diagnostics, view),
-        residuals_gallery(canvas, view, diagnostics.simulation_failure is not None),
+        residuals_gallery(canvas, diagnostics, view),
         *individual_galleries(canvas, diagnostics, view),
     ]

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from statistics import NormalDist
 
 import numpy as np
 
 from kinfold.arrays import Floats
+from kinfold.diagnostics import Diagnostics
 from kinfold.diagnostics.parameters import HALF_WIDTH
 from kinfold.diagnostics.vpc import tad_differs
 from kinfold.report.canvas import GREY, Canvas, Scale, centred, spanning
@@ -40,8 +42,7 @@ def predictions_gallery(canvas: Canvas, view: EndpointView) -> Gallery:
     return Gallery("Observations and predictions", caption, tuple(panels), legend, "pairs")
 
 
-def residuals_gallery(canvas: Canvas, view: EndpointView, simulation_failed: bool) -> Gallery:
-    known = [name for name in ("CWRES", "NPDE", "IWRES") if np.isfinite(view[name]).any()]
+def residuals_gallery(canvas: Canvas, diagnostics: Diagnostics, view: EndpointView) -> Gallery:
     against = list(_regressors(view))
     # A row of the page for each kind of residual.
     size = "medium" if len(against) == 2 else "small"
@@ -72,8 +73,11 @@ def residuals_gallery(canvas: Canvas, view: EndpointView, simulation_failed: boo
             f"Censored samples ({censored:,}) have no residuals, so the others lean away from the limit even "
             "under a right model: judge that region by the predictive check."
         )
-    if simulation_failed:
+    if diagnostics.simulation_failure:
         caption.append("NPDE are missing because the simulation failed.")
+    elif np.isfinite(view["NPDE"]).sum() > 2 * diagnostics.replicates:
+        reach = NormalDist().inv_cdf(1 - 0.5 / diagnostics.replicates)
+        caption.append(f"From {diagnostics.replicates:,} simulations, NPDE cannot pass ±{reach:.1f}.")
     return Gallery("Residuals", " ".join(caption), tuple(panels), (_TREND,) if panels else (), size)
 
 

@@ -64,6 +64,8 @@ def _panel(canvas: Canvas, view: EndpointView, curve: Curve, title: str, log: bo
     if log or view.is_logged:
         # The instants in which a curve rises from 0 would take up most of the axis.
         reach = [np.quantile(each, [0.2, 1]) for each in reach if len(each)]
+        # Nor may a narrow range make a close fit look poor.
+        reach += [view["IPRED"][own] / 2 if log else view["IPRED"][own] - np.log(2)]
         reach += [view["PRED"][own], view["IPRED"][own]]
     elif view["DV"].min() >= 0:
         reach.append(np.zeros(1))

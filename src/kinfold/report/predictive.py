@@ -48,11 +48,12 @@ def predictive_galleries(canvas: Canvas, diagnostics: Diagnostics, view: Endpoin
 def _caption(diagnostics: Diagnostics, check: PredictiveCheck) -> str:
     table = _percentile_rows(check)
     sizes, outside = table["samples"], _outside(table)
+    size = " to ".join(f"{count:,}" for count in sorted({sizes.min(), sizes.max()}))
     judged = outside | table["observed"].notna()
     sentences = [
         f"Each band holds 95% of {diagnostics.replicates:,} simulations of this study, so about 1 point "
         f"in 20 falls outside by chance; here {outside.sum()} of {judged.sum()} do. Points stand at their "
-        f"bin's median time, and a bin has {sizes.min():,} to {sizes.max():,} samples.",
+        f"bin's median time, and a bin has {size} samples.",
         _CORRECTIONS[check.correction],
     ]
     if check.left_out:
@@ -98,15 +99,16 @@ def _panels(
     table = _percentile_rows(check)
     bands = table[["simulated_lower", "simulated_upper"]].to_numpy(float).ravel()
     label = view.label("" if check.correction == "none" else "Corrected")
+    fading = float(np.clip(12 / np.sqrt(len(time)), 0.04, 0.5))
     for across, log in scales:
         anchors = np.append(_without_strays(check.values, bands), table["observed"].dropna())
         up = view.value_scale(label, anchors, bands, log=log)
         canvas.begin(across, up, "wide")
-        canvas.observed(time, check.values, censoring, GREY, alpha=0.45 if len(time) < 600 else 0.2)
+        canvas.observed(time, check.values, censoring, GREY, alpha=fading, zorder=0)
         for name, part in table.groupby("statistic"):
             _statistic(canvas, part, *((RED, "-") if name == "p50" else (BLUE, "--")))
         hidden = np.count_nonzero((check.values < up.low) | (check.values > up.high))
-        title = "Log scale" if log else "Log time" if across.log else "Linear scale"
+        title = "Log scale" if log else "Log time" if across.log else "Linear axes"
         yield canvas.finish(f"{title} ({hidden:,} of the samples off the scale)" if hidden else title)
 
 
