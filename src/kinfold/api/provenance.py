@@ -44,5 +44,9 @@ class Origin:
         return [file for source in self.sources.values() for file in source.files]
 
     def provenance(self) -> Provenance:
-        inputs = {role: Fingerprint(source.name, source.digest()) for role, source in self.sources.items()}
+        # Results get sent on, and a folder's name may say who or what the study is about.
+        inputs = {
+            role: Fingerprint(Path(source.name).name or source.name, source.digest())
+            for role, source in self.sources.items()
+        }
         return Provenance(VERSION, self.seed, plain(self.options), inputs)

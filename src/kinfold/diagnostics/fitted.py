@@ -32,10 +32,8 @@ class Fitted:
     @cached_property
     def nodes(self) -> list[int]:
         """All that any diagnostic reads, so that one compiled kernel serves them all."""
-        endpoints = self.estimation.engine.equations.endpoints
-        noise = [node for endpoint in endpoints for node in endpoint[1:] if isinstance(node, int)]
         varying = [each.node for each in self.definitions if each.effects or each.covariates]
-        return list(dict.fromkeys(noise + varying))
+        return list(dict.fromkeys(self.estimation.engine.equations.endpoint_nodes + varying))
 
     @cached_property
     def typical(self) -> Predictions:

@@ -6,6 +6,7 @@ from kinfold.arrays import Floats, Indices
 from kinfold.diagnostics.fitted import Fitted
 from kinfold.diagnostics.whitening import symmetrically_whitened
 from kinfold.engine import Predictions, predict
+from kinfold.engine.distributions import NOISES
 
 # The work for one subject grows with the cube of this.
 MOST_SAMPLES_FOR_CWRES = 1000
@@ -20,8 +21,11 @@ def differences(fitted: Fitted, predictions: Predictions) -> Floats:
 def residual_sds(fitted: Fitted) -> Floats:
     """At the individual estimates. Student's distribution has none with 2 degrees of freedom or fewer."""
     scale, degrees = (fitted.at_samples(fitted.individual, part) for part in ("scale", "degrees"))
-    heavy = np.where(degrees > 2, degrees, np.nan)
-    return np.where(scale > 0, scale, np.nan) * np.where(np.isnan(degrees), 1, np.sqrt(heavy / (heavy - 2)))
+    sds = np.where(scale > 0, scale, np.nan)
+    for position, endpoint in enumerate(fitted.estimation.engine.equations.endpoints):
+        own = fitted.events.schedule.observations.endpoint == position
+        sds[own] *= NOISES[endpoint.distribution].shape.sd(degrees[own])
+    return sds
 
 
 def conditional_residuals(fitted: Fitted, individual_residuals: Floats, sds: Floats) -> Floats:

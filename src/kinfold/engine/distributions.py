@@ -27,6 +27,9 @@ class Shape(Protocol):
 
     def quantile(self, probability: Floats, degrees: Floats) -> Floats: ...
 
+    def sd(self, degrees: Floats) -> Floats | float:
+        """NaN where there is none."""
+
 
 class _Normal:
     def deviance(self, z: jit.Value, degrees: jit.Value) -> jit.Value:
@@ -42,6 +45,9 @@ class _Normal:
         from scipy.special import ndtri
 
         return ndtri(probability)
+
+    def sd(self, degrees: Floats) -> Floats | float:
+        return 1.0
 
 
 class _Student:
@@ -68,6 +74,9 @@ class _Student:
         from scipy.special import stdtrit
 
         return stdtrit(degrees, probability)
+
+    def sd(self, degrees: Floats) -> Floats | float:
+        return np.asarray(np.sqrt(degrees / np.where(degrees > 2, degrees - 2, np.nan)))
 
 
 def _log_beta_half(a: jit.Value) -> jit.Value:

@@ -10,7 +10,7 @@ from kinfold.engine import Engine, Status
 from kinfold.engine.distributions import NOISES
 from kinfold.engine.events import Walk
 from kinfold.estimate.matrices import Square
-from kinfold.model.equations import Endpoint, Equations
+from kinfold.model.equations import Endpoint
 
 _LOCATION, _LOG_SCALE = 0, 1
 
@@ -28,10 +28,6 @@ def observation_arguments(engine: Engine) -> dict[str, object]:
             with np.errstate(divide="ignore"):
                 lower[own], upper[own] = np.log(np.maximum(lower[own], 0)), np.log(upper[own])
     return {"observation": of_step, "endpoint": observations.endpoint, "lower": lower, "upper": upper}
-
-
-def endpoint_nodes(equations: Equations) -> list[int]:
-    return [node for endpoint in equations.endpoints for node in endpoint[1:] if isinstance(node, int)]
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from kinfold.engine import Engine, Outcome, Status
 from kinfold.engine.events import Walk, current_job
 from kinfold.engine.plan import Plan
 from kinfold.engine.predictions import job_rows, read_row
-from kinfold.estimate.likelihood import Likelihood, Sums, endpoint_nodes, observation_arguments
+from kinfold.estimate.likelihood import Likelihood, Sums, observation_arguments
 from kinfold.estimate.matrices import Square
 from kinfold.estimate.search import MOST_TRIALS, Search
 
@@ -122,7 +122,7 @@ def _kernel(plan: Plan, censored: bool, use_expected: bool) -> None:
             deviance, fault, step = jit.Cell(), jit.Cell(), jit.Cell()
             with jit.differentiating(directions):
                 parameters, effects = _start_pass(plan, job, values, search.trial, root, sums, directions)
-                walk = Walk(plan, job, parameters, effects, endpoint_nodes(plan.equations), order=2)
+                walk = Walk(plan, job, parameters, effects, plan.equations.endpoint_nodes, order=2)
                 likelihood = Likelihood(sums, directions, censored)
                 for position in walk.steps():
                     likelihood.add(walk, position, inverse if use_expected else None)

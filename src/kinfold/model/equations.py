@@ -68,3 +68,8 @@ class Equations:
     derivatives: tuple[int, ...]
     dosing: tuple[Dosing, ...]
     endpoints: tuple[Endpoint, ...]
+
+    @property
+    def endpoint_nodes(self) -> list[int]:
+        """Every prediction, scale and number of degrees of freedom."""
+        return [node for endpoint in self.endpoints for node in endpoint[1:] if isinstance(node, int)]
