@@ -186,3 +186,12 @@ def test_the_examples_in_the_manual_are_models():
 def test_importing_the_language_loads_no_heavy_library():
     code = "import sys, kinfold.model; print([m for m in ('pandas', 'scipy', 'pint') if m in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+@pytest.mark.parametrize("undefined", ["a / k", "log(k)", "k^-1", "sqrt(k - 1) + a", "logit(k)"])
+def test_a_branch_that_is_never_taken_may_be_undefined(undefined):
+    assert value_of(f"{BASE}k = 0\nx = if k > 0 then {undefined} else b") == 3
+    assert value_of(f"{BASE}k = 0\nx = if k == 0 then b else {undefined}") == 3
+    for taken in (f"if k == 0 then {undefined} else b", f"if {undefined} > 0 then a else b"):
+        with pytest.raises(InputError, match=r"divides by 0|no finite result"):
+            parse_model(f"{BASE}k = 0\nx = {taken}")

@@ -10,6 +10,7 @@ from kinfold.errors import InputError
 from kinfold.model.converter import Converter, ambiguous_number
 from kinfold.model.equations import Operation
 from kinfold.model.faults import Fault, suggestion
+from kinfold.model.graph import NotFiniteError
 from kinfold.model.quantities import Doubt, Factor, Quantity, is_scaled_number, merged, simplified
 from kinfold.model.syntax import Expression, Term
 from kinfold.units import MAX_POWER, ONE, Unit, unit_from
@@ -44,17 +45,41 @@ class Evaluator:
 
     def evaluate(self, expression: Expression) -> Quantity:
         stack: list[Value] = []
+        # Beside each value, why it is undefined. That is an error unless an `if` leaves the value unused.
+        faults: list[Fault | None] = []
         term = expression[0]
         try:
             for term in expression:
                 if term.arity:
                     self._converter.position = term.position
-                    stack[-term.arity :] = [self._apply(term, stack[-term.arity :])]
+                    top = slice(-term.arity, None)
+                    value, fault = self._attempt(term, stack[top], faults[top])
+                    stack[top], faults[top] = [value], [fault]
                 else:
                     stack.append(self._operand(term))
-            return numeric(stack[0])
+                    faults.append(None)
+            result = numeric(stack[0])
         except InputError as error:
             raise Fault(str(error), term.position) from None
+        if faults[0]:
+            raise faults[0]
+        return result
+
+    def _attempt(
+        self, term: Term, values: list[Value], faults: list[Fault | None]
+    ) -> tuple[Quantity, Fault | None]:
+        numbers = self._graph.numbers
+        if term.word == "if" and (condition := numeric(values[0]).node) in numbers:
+            faults = [faults[0], faults[1 if numbers[condition] else 2]]
+        try:
+            result = self._apply(term, values)
+        except NotFiniteError as error:
+            faults = [*faults, Fault(str(error), term.position)]
+            # Every operation is defined at a half, so the units can still be worked out.
+            half = self._graph.number(0.5)
+            operands = map(numeric, values)
+            result = self._apply(term, [x._replace(node=half) if x.node in numbers else x for x in operands])
+        return result, next(filter(None, faults), None)
 
     def _operand(self, term: Term) -> Value:
         if term.kind == "name" and term.word in self._scope:
@@ -179,7 +204,7 @@ class Evaluator:
         if dividing and right.node in self._graph.numbers:
             divisor = self._graph.numbers[right.node]
             if divisor == 0:
-                raise InputError("This divides by 0.")
+                raise NotFiniteError("This divides by 0.")
             # An amount per kg may be divided freely, since it is never taken for a pure number.
             scaled = is_scaled_number(left.unit) and "kg" not in dict(left.unit.powers)
             if scaled and right.bare and divisor > _LARGEST_SHARE:

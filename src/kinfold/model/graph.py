@@ -20,6 +20,10 @@ _FOLDS: dict[Operation, Callable[..., float]] = {
 _NOT_FINITE = "These numbers give no finite result."
 
 
+class NotFiniteError(InputError):
+    """Arithmetic on numbers that fails, which does no harm in a branch that is never taken."""
+
+
 class Graph:
     def __init__(self) -> None:
         self.nodes: list[Node] = []
@@ -32,7 +36,7 @@ class Graph:
 
     def number(self, value: float) -> int:
         if not math.isfinite(value):
-            raise InputError(_NOT_FINITE)
+            raise NotFiniteError(_NOT_FINITE)
         # Adding 0.0 makes a float of a truth value, and 0.0 of -0.0.
         value += 0.0
         position = self._add(Node("number", (), value), 0)
@@ -56,7 +60,7 @@ class Graph:
         try:
             return self.number(_FOLDS[operation](*(self.numbers[operand] for operand in operands)))
         except (ArithmeticError, ValueError):
-            raise InputError(_NOT_FINITE) from None
+            raise NotFiniteError(_NOT_FINITE) from None
 
     def dependencies(self, position: int, operation: Operation) -> list[int]:
         """The positions in the model of the states (or covariates, ...) that a node is computed from."""
