@@ -1,6 +1,21 @@
-"""Users' text on its way to a terminal."""
+"""Users' text on its way to a terminal or a spreadsheet."""
+
+import re
+
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_HARMLESS = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eEdD][-+]?\d+)?|[-+]")
 
 
 def printable(text: str) -> str:
     """A name from a file may hold characters that a terminal would obey; they are spelt out."""
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+def guarded(text: str) -> str:
+    """An apostrophe is how spreadsheets themselves mark a cell as text, and not a formula."""
+    return f"'{text}" if _FORMULA.match(text) and not _HARMLESS.fullmatch(text) else text
+
+
+def unguarded(text: str) -> str:
+    """The reverse of `guarded`, so that a level such as +/- survives from one command to the next."""
+    return text[1:] if text.startswith("'") and guarded(text[1:]) == text else text

@@ -94,7 +94,11 @@ def conversion(from_unit: str, to_unit: str) -> float:
     """The factor by which a number in `from_unit` is multiplied to be in `to_unit`."""
     source, target = parse_unit(from_unit), parse_unit(to_unit)
     if source.dimension != target.dimension:
-        raise InputError(f"[{from_unit}] cannot be converted to [{to_unit}]: they measure different things.")
+        molar = parse_unit("g/mol").dimension in ((source / target).dimension, (target / source).dimension)
+        advice = f" Declare it in [{from_unit}], and convert it in the model by its molar mass." * molar
+        raise InputError(
+            f"[{from_unit}] cannot be converted to [{to_unit}]: they measure different things.{advice}"
+        )
     return float(source.scale / target.scale)
 
 

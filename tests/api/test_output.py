@@ -96,3 +96,15 @@ def test_ctrl_c_between_any_two_files_restores_the_earlier_result(here, monkeypa
     with pytest.raises(KeyboardInterrupt):
         simulate(out="run", force=True, seed=2)
     assert contents(here) == before
+
+
+def test_text_guarded_from_spreadsheets_is_read_back_as_it_was(study, here):
+    model = kinfold.parse_model(
+        'covariate GENE in {"+/-", "-/-"}\nstate c\nobserve y = GENE == "-/-" ~ normal(sd=1)'
+    )
+    kinfold.simulate(
+        model, study[:3].assign(ID="@A", GENE="-/-")[[*study.columns[::-1], "GENE"]], out="a.csv"
+    )
+    assert "'-/-" in Path("a.csv").read_text()
+    again = kinfold.simulate(model, "a.csv", typical=True).table
+    assert again[["ID", "GENE", "PRED"]].values.tolist() == [["@A", "-/-", 1]] * 3

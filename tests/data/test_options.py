@@ -180,3 +180,33 @@ def test_rows_are_filtered_before_numbers_are_parsed_and_keep_their_numbers(read
     events = read("ID,TIME,AMT,USE / 1,soon,?,no / 1,0,9,yes", where="USE == 'yes'")
     assert events.locate(0) == "pk.csv, row 3 (ID 1)"
     assert events.frame["TIME"].tolist() == [0]
+
+
+def test_labels_may_be_written_as_in_nonmem(read):
+    names = "ID,DATE=DROP,TIME,DOSE=AMT,DV=CONC,RATE=DROP"
+    schedule = read("1,3/30/21,8,100,.,5 / 1,3/31/21,9,0,2,5", names=names).schedule
+    assert schedule.time.tolist() == [0, 25]
+    assert schedule.doses.amount.tolist() == [100]
+    assert schedule.observations.value.tolist() == [2]
+
+
+def test_a_code_left_out_of_the_levels_may_collide_with_one_that_is_in(read):
+    table = "ID,TIME,AMT,DV,CMT / 1,0,9,.,1 / 1,1,0,5,2 / 1,1,0,50,3"
+    events = read(table, PKPD, columns="DVID=CMT", levels="DVID:3=effect")
+    assert "DVID 2 has no --level" in warning(events, "means effect, as another code does")
+    events = read(table, PKPD, columns="DVID=CMT", levels=["DVID:2=conc", "DVID:3=effect"])
+    assert events.schedule.observations.endpoint.tolist() == [0, 1]
+    assert not events.warnings
+    assert warning(read("ID,TIME,AMT,CMT / 1,0,9,2 / 1,1,9,3", levels="CMT:3=central"), "CMT 2 has no")
+
+
+def test_a_unit_that_is_overruled_or_cannot_be_used_is_mentioned(read):
+    table = "ID,TIME [min],AMT / 1,0,9 / 1,60,9"
+    events = read(table, units="TIME=h")
+    assert events.schedule.time.tolist() == [0, 60]
+    assert warning(events, "is read in h, as --unit says, and not in min")
+    assert warning(read(table, replace(ORAL, time_unit=None)), "TIME is in min, but the model has no unit")
+
+
+def test_moles_for_a_mass_are_refused_with_the_way_out(refusal):
+    assert "molar mass" in refusal("ID,TIME,SCR [umol/L] / 1,0,88", with_covariate("SCR", unit="mg/dL"))

@@ -211,3 +211,23 @@ def test_importing_the_package_loads_no_reader():
     heavy = {"pandas", "clevercsv", "python_calamine", "pint"}
     check = f"import sys, kinfold.data.reading; assert not {heavy} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)
+
+
+@pytest.mark.parametrize("column", ["TIME", "ID", "AMT", "RATE"])
+def test_a_failed_formula_is_neither_missing_nor_a_comment(tmp_path, column):
+    dose = {"TIME": 0, "ID": 1, "AMT": 100, "RATE": 10, "DV": 0}
+    rows = [list(dose), list((dose | {column: "#DIV/0!"}).values()), [1, 1, 0, 0, 2]]
+    with pytest.raises(InputError, match=rf"row 2 .*: {column} is #DIV/0!"):
+        read_events(workbook(tmp_path / "pk.xlsx", data=rows), ORAL, scored=False)
+
+
+def test_a_failed_formula_can_be_declared_missing(tmp_path):
+    rows = [["ID", "TIME", "DV", "NOTE"], [1, 0, "#N/A", "#REF!"], [1, 1, 2, "#REF!"]]
+    path = workbook(tmp_path / "pk.xlsx", data=rows)
+    events = read_events(path, ORAL, data_options(missing="#N/A"), scored=True)
+    assert events.schedule.observations.value.tolist() == [2]
+
+
+def test_tabs_count_as_blanks_in_a_table_aligned_with_spaces(read):
+    table = "ID TIME\tAMT DV / 007 0\t100 . / 007 1.5 \t0 2.25 / Zoë\t0 50 .\t / Zoë 2 0\t\t3e-12"
+    assert_plain(read(table, delimiter="space"))

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MISSING_TEXTS = frozenset({"", ".", "NA", "NaN", "nan", "NAN"})
+FAILED_FORMULA = re.compile(r"#(N/A|NAME\?|(DIV/0|NULL|NUM|REF|VALUE|SPILL|CALC)!)")
 
 # Narrower than `float`, which also takes `inf`, `1_000` and the digits of other scripts.
 NUMBER = re.compile(r"[-+\u2212]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eEdD][-+\u2212]?\d+)?", re.ASCII)

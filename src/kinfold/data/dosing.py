@@ -102,6 +102,7 @@ def _states(fields: Fields, needs: Needs, kinds: Kinds, rows: Positions) -> Indi
         position = np.where(field.cells.missing[rows], 0, written[rows])
         known = (position <= len(names)) & (position == np.floor(position))
         field.refuse(rows[~known], f"but {_listing(names)}. Say which it means with --level CMT:CODE=STATE.")
+        field.warn_of_shared_choices(rows, written, names)
     if kinds.coded_state is not None:
         coded, evid = kinds.coded_state[rows], fields.roles["EVID"]
         evid.refuse(rows[coded > len(names)], f"an old rxode2 code for a state, but {_listing(names)}.")

@@ -7,11 +7,12 @@ from difflib import get_close_matches
 import numpy as np
 
 from kinfold.arrays import Floats
-from kinfold.data.cells import Cells, Texts
+from kinfold.data.cells import FAILED_FORMULA, Cells, Texts
 from kinfold.data.decimals import COMMA_NUMBER, with_decimal_points
 from kinfold.data.headers import DATE_ROLES, ROLES, Headers, name_and_unit
 from kinfold.data.needs import PER_DOSE, Needs
 from kinfold.data.options import DataOptions
+from kinfold.data.runs import Positions
 from kinfold.data.table import Picked, Table, counted, positions
 from kinfold.data.where import rows_meeting
 from kinfold.errors import InputError
@@ -69,6 +70,22 @@ class Field:
         named = self.cells.texts.each(lambda label: position_of(label, names) + 1)
         return np.where(np.isnan(named), self.cells.floats, named)
 
+    def warn_of_shared_choices(self, rows: Positions, chosen: Floats, names: Sequence[str]) -> None:
+        """A code that --level leaves out counts as a position, which may be one given to another code."""
+        written = self.table.columns[self.header]
+        if self.cells is written:
+            return
+        kept = self.cells.floats[rows] == written.floats[rows]
+        mapped = ~kept & ~np.isnan(written.floats[rows])
+        shared = rows[kept & np.isin(chosen[rows], chosen[rows[mapped]])]
+        for row in shared[:1]:
+            if 1 <= chosen[row] <= len(names):
+                self.table.warn(
+                    shared,
+                    f"{self.name} {written.cell(row)} has no --level, so on {{rows}} it counts as a position "
+                    f"and means {names[int(chosen[row]) - 1]}, as another code does. Map every code.",
+                )
+
     def factor(self, unit: str | None, target: str | None, what: str | None = None) -> float:
         """The factor from `unit` to the model's unit, noted among the conversions."""
         what = what or self.name
@@ -122,6 +139,15 @@ class Fields:
 
         self.roles = {role: self._field(role, header) for role, header in roles.items()}
         self.variables = {name: self._field(name, header) for name, header in variables.items()}
+        # These two take any text, which would make a subject or an occasion of the error.
+        for field in (
+            self.roles["ID"],
+            *(self.variables[name] for name in declared[len(needs.covariates) :]),
+        ):
+            if isinstance(field.cells, Texts):
+                field.refuse(
+                    field.cells.matching(FAILED_FORMULA.fullmatch), "a spreadsheet's error. Correct it."
+                )
         self._warn_of_encoding([*self.roles.values(), *self.variables.values()])
 
     def others(self) -> list[Field]:
@@ -237,8 +263,12 @@ class Fields:
         # An option by the column's own name is not ours if another column has been given that name.
         if players and header not in players:
             keys = [key for key in keys if key != bare.upper()]
+        written = unit
         for key in keys:
             unit = self.units.get(key, unit)
+        if written and unit and unit != written:
+            overruled = f"The column {header} is read in {unit}, as --unit says, and not in {written}."
+            self.table.warnings.extend({overruled}.difference(self.table.warnings))
         # A column that plays two roles has one unit, but its codes have a meaning in each.
         if players and bare.upper() in ROLES:
             keys = keys[-1:]

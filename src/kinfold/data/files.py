@@ -80,6 +80,9 @@ def _delimited(path: Path, content: bytes, options: DataOptions) -> Sheet:
         raise InputError(
             f"{path}: what separates the columns is not clear. Give one character as --delimiter."
         )
+    if delimiter == " ":
+        # To NONMEM a tab is one more blank, and tables aligned by hand mix the two.
+        text = text.replace("\t", " ")
     # Quoting is always the standard one: a sample cannot rule quotes out, and takes `@` for an escape.
     reader = csv.reader(
         io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
@@ -108,7 +111,7 @@ def _refuse_quoted_rows(path: Path, rows: list[list[str]], delimiter: str) -> No
 
 
 def _workbook(path: Path, content: bytes, wanted: str | None) -> list[Sheet]:
-    from python_calamine import CalamineError, CalamineWorkbook
+    from python_calamine import CalamineError, CalamineWorkbook, CellError
 
     try:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
@@ -120,17 +123,22 @@ def _workbook(path: Path, content: bytes, wanted: str | None) -> list[Sheet]:
             if str(wanted) not in known:
                 raise InputError(f"{path}: has no sheet {wanted!r}. Its sheets are {', '.join(names)}.")
             names = [known[str(wanted)]]
-        sheets = [workbook.get_sheet_by_name(name) for name in names]
+        sheets = [workbook.get_sheet_by_name(name, load_merged_cells=False) for name in names]
         for sheet in sheets:
             if sheet.end and (sheet.end[0] + 1) * (sheet.end[1] + 1) > MAX_SHEET_CELLS:
                 raise InputError(
                     f"{path}, sheet {sheet.name}: reaches row {sheet.end[0] + 1:,} and column "
                     f"{sheet.end[1] + 1:,}, past the limit of {MAX_SHEET_CELLS:,} cells. Clear stray ones."
                 )
-        grids = {sheet.name: sheet.to_python(skip_empty_area=False) for sheet in sheets}
+        # As an empty cell, #DIV/0! in AMT would be no dose, and in RATE a bolus.
+        grids = {sheet.name: sheet.to_python(skip_empty_area=False, preserve_errors=True) for sheet in sheets}
     except CalamineError as error:
         raise InputError(f"{path}: cannot be read as a workbook ({error}).") from None
+
+    def shown(cell: object) -> str:
+        return cell.value if isinstance(cell, CellError) else to_text(cell)
+
     return [
-        Sheet(f"{path}, sheet {name}", [[to_text(cell) for cell in row] for row in grid])
+        Sheet(f"{path}, sheet {name}", [list(map(shown, row)) for row in grid])
         for name, grid in grids.items()
     ]

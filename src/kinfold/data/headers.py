@@ -45,6 +45,15 @@ def name_and_unit(header: str) -> tuple[str, str | None]:
     return match[1].strip(), (match[2] or match[3] or "").strip() or None
 
 
+def _synonyms(name: str) -> list[str]:
+    """Labels as in NONMEM's $INPUT: `CONC=DV` is both. `RATE=DROP` is neither, but `DATE=DROP` is read."""
+    labels = name.split("=")
+    kept = [label for label in labels if label not in ("DROP", "SKIP")]
+    if len(labels) != 2 or not all(label.isidentifier() for label in labels):
+        return []
+    return kept if kept == labels else [label for label in kept if label in DATE_ROLES]
+
+
 @lru_cache(maxsize=4096)
 def spelling(header: str) -> str:
     """The form in which a header is compared with a role's other spellings."""
@@ -59,7 +68,8 @@ class Headers:
         self._by_name: dict[str, list[str]] = {}
         self._by_spelling: dict[str, list[str]] = {}
         for header in written:
-            for key in {header.upper(), name_and_unit(header)[0].upper()}:
+            name = name_and_unit(header)[0].upper()
+            for key in {header.upper(), name, *_synonyms(name)}:
                 self._by_name.setdefault(key, []).append(header)
             self._by_spelling.setdefault(spelling(header), []).append(header)
 

@@ -62,13 +62,15 @@ def _endpoints(fields: Fields, needs: Needs, wanted: Flags) -> Indices:
     field = fields.roles.get("DVID")
     if len(needs.endpoints) == 1 or field is None:
         return np.full(len(wanted), 0 if len(needs.endpoints) == 1 else -1, np.int32)
-    position = field.choices([need.name for need in needs.endpoints])
+    names = [need.name for need in needs.endpoints]
+    position = field.choices(names)
     known = (position >= 1) & (position <= len(needs.endpoints)) & (position == np.floor(position))
     field.refuse(
         wanted & ~known & ~field.cells.missing,
         f"but the model's endpoints are {_listing(needs)}. Say which it means with --level "
         "DVID:CODE=ENDPOINT, or leave its rows out with --where.",
     )
+    field.warn_of_shared_choices(wanted.nonzero()[0], position, names)
     return np.where(known, position - 1, -1).astype(np.int32)
 
 

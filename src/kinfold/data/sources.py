@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kinfold.data.cells import Cells, Numbers, Texts, to_text
+from kinfold.data.cells import FAILED_FORMULA, Cells, Numbers, Texts, to_text
 from kinfold.data.files import COMMENT_MARKS, Sheet, read_bytes, read_sheets
 from kinfold.data.headers import Headers
 from kinfold.data.limits import MAX_ROWS, MAX_TITLE_ROWS
 from kinfold.data.options import DataOptions
 from kinfold.data.table import Table, counted
 from kinfold.errors import InputError
+from kinfold.text import unguarded
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,7 +32,7 @@ def table_from_file(path: Path, options: DataOptions) -> Table:
     rows, numbers, comments = [], [], []
     for number, row in enumerate(islice(sheet.rows, header_row + 1, None), header_row + 2):
         first = row[0].strip() if row else ""
-        if first.startswith(marks):
+        if _is_comment(first, marks):
             comments.append(number)
         elif first or any(cell.strip() for cell in row):
             rows.append(row)
@@ -40,7 +41,7 @@ def table_from_file(path: Path, options: DataOptions) -> Table:
         raise InputError(f"{sheet.name}: has no data rows.")
     _check_widths(sheet.name, headers, rows, numbers, options)
 
-    columns = [Texts.of(cells) for cells in zip(*rows, strict=True)]
+    columns = [Texts.of(cells).relabelled(unguarded) for cells in zip(*rows, strict=True)]
     named = {header: cells for header, cells in zip(headers, columns, strict=False) if header}
     table = Table(sheet.name, named, np.array(numbers), content, sheet.delimiter, sheet.guessed_encoding)
     if unnamed := sum(any(cells.labels) for cells in columns) - sum(any(c.labels) for c in named.values()):
@@ -73,7 +74,7 @@ def table_from_frame(frame: "pd.DataFrame", options: DataOptions) -> Table:
         skipped = np.logical_and.reduce([cells.missing for cells in columns.values()])
     if isinstance(first, Texts):
         marks = _comment_marks(first_header)
-        comments = first.matching(lambda label: label.startswith(marks))
+        comments = first.matching(lambda label: _is_comment(label, marks))
         _note_comments(table, table.row_numbers[comments].tolist())
         skipped = skipped | comments
     if skipped.all():
@@ -99,6 +100,11 @@ def _cells(series: "pd.Series[Any]") -> Cells:
 
 def _comment_marks(first_header: str) -> tuple[str, ...]:
     return (*COMMENT_MARKS, "C", "c") if first_header.upper() == "C" else COMMENT_MARKS
+
+
+def _is_comment(first: str, marks: tuple[str, ...]) -> bool:
+    """A failed formula starts like a comment, but its row is an event."""
+    return first.startswith(marks) and not FAILED_FORMULA.fullmatch(first)
 
 
 def _note_comments(table: Table, numbers: Sequence[int]) -> None:

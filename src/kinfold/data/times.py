@@ -59,8 +59,9 @@ def read_times(fields: Fields, unit: str | None, firsts: Positions, may_go_back:
         written = field.numbers()
         if field.unit is None and unit not in (None, "day"):
             _refuse_serials(field, written, unit)
-        unit = unit or field.unit
+        # Before the column's unit stands in for the model's, so that a model without one gets its warning.
         factor = field.factor(field.unit, unit)
+        unit = unit or field.unit
         values = np.require(written, requirements=["C", "W"]) if factor == 1 else written * factor
         return Times(values, written, unit, field.unit, factor, False)
 
