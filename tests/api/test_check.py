@@ -18,3 +18,9 @@ def test_measurements_are_held_to_the_rules_of_a_fit_and_placeholders_are_not(st
     assert kinfold.check(model, study.assign(DV=0)).subjects == 12
     with pytest.raises(kinfold.InputError, match="lognormal"):
         kinfold.check(model, study)
+
+
+def test_a_model_with_an_unknown_input_can_be_checked(study):
+    model = kinfold.parse_model("input u\nstate c\nc' = u\nk = c range 0 .. 1\nobserve c ~ normal(sd=1)")
+    assert kinfold.check(model).solver is None
+    assert kinfold.check(model, study).observations == 132

@@ -120,3 +120,11 @@ def test_a_folder_that_cannot_be_used_is_refused(here, text, message):
     Path(shutil.copytree(SAMPLE, "run"), "result.json").write_text(text)
     with pytest.raises(InputError, match=message):
         kinfold.check("run")
+
+
+def test_an_earlier_value_outside_new_bounds_is_not_taken(fitted, study):
+    model = kinfold.parse_model(TEXT.replace("2.8 [L/h] > 0", "5 [L/h] in 4 .. 9"))
+    found = kinfold.fit(model, study, start_from=fitted, estimate=False)
+    assert found.parameters["cl_pop"].value == 5
+    assert found.parameters["v_pop"].value == fitted.parameters["v_pop"].value
+    assert "--start-from leaves cl_pop" in found.warnings[0]

@@ -20,7 +20,8 @@ class Check(Result):
 
     states: list[str]
     # The first choice. A subject that it cannot take, such as a stiff one, gets a sturdier solver.
-    solver: str
+    # None for a model with an unknown input, which cannot be solved.
+    solver: str | None
     endpoints: list[str]
     conversions: list[str]
     # The rest is None without data. Doses are rows, without ADDL repeats; observations are the scored rows.
@@ -91,13 +92,14 @@ def check(
     checked, warnings = inputs.with_settings(inputs.model), list(inputs.warnings)
     events = None if data is None else _read(inputs, data)
     if events:
-        warnings += [*events.warnings, *validity_warnings(checked, events, inputs.machine)]
+        warnings += events.warnings
+        warnings += () if checked.inputs else validity_warnings(checked, events, inputs.machine)
         warnings += extrapolation_warnings(checked, events)
     result = Check(
         model=checked,
         warnings=warnings,
         states=[state.name for state in checked.states],
-        solver=structure_of(checked.equations).solvers[0],
+        solver=None if checked.inputs else structure_of(checked.equations).solvers[0],
         endpoints=[endpoint.name for endpoint in checked.endpoints],
         conversions=[*checked.conversions, *(events.conversions if events else ())],
         subjects=len(events.schedule.subjects) if events else None,

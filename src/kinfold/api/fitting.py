@@ -69,8 +69,8 @@ def fit(
     initial, fixed, warnings, others = inputs.model, listed(fix), list(inputs.warnings), {}
     if start_from is not None:
         earlier = find_model(start_from)
-        initial, others = started_from(initial, earlier.model), {"start_from": earlier.source}
-        warnings += earlier.warnings
+        (initial, left), others = started_from(initial, earlier.model), {"start_from": earlier.source}
+        warnings += [*earlier.warnings, *left]
     initial = inputs.with_settings(initial)
     initial = initial.with_fixed(fixed) if fixed else initial
     if use_priors and not any(parameter.prior for parameter in initial.parameters):

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kinfold import catalog
@@ -67,19 +67,23 @@ def settings_of(given: Settings) -> dict[str, float]:
     return settings
 
 
-def started_from(model: Model, earlier: Model) -> Model:
-    """What `model` estimates starts at the value that `earlier` has for the same name."""
+def started_from(model: Model, earlier: Model) -> tuple[Model, list[str]]:
+    """What `model` estimates starts at the value that `earlier` has for the same name. With the warnings."""
     known = {parameter.name: parameter for parameter in earlier.parameters}
-    values = {}
+    values, warnings = {}, []
     for parameter in model.parameters:
         if not parameter.fixed and (found := known.get(parameter.name)):
-            factor = conversion(found.unit, parameter.unit) if found.unit and parameter.unit else 1.0
-            values[parameter.name] = found.value * factor
+            try:
+                factor = conversion(found.unit, parameter.unit) if found.unit and parameter.unit else 1.0
+                values[parameter.name] = replace(parameter, value=found.value * factor).value
+            except InputError as error:
+                # A changed model may give an old name new bounds or a new meaning.
+                warnings.append(f"--start-from leaves {parameter.name} at the model's own value: {error}")
     place = {effect.name: k for k, effect in enumerate(earlier.effects) if effect.sd > 0}
     sds = {
         e.name: earlier.effects[place[e.name]].sd for e in model.effects if not e.fixed and e.name in place
     }
-    if not values and not sds:
+    if not (values or sds or warnings):
         raise InputError(f"Model {earlier.name} has none of the names that model {model.name} estimates.")
     covariance, correlations = earlier.effect_covariance(), {}
     for block in model.blocks:
@@ -92,7 +96,7 @@ def started_from(model: Model, earlier: Model) -> Model:
                     correlations[first, second] = (
                         covariance[i, j] / earlier.effects[i].sd / earlier.effects[j].sd
                     )
-    return model.with_estimates(values, sds, correlations)
+    return model.with_estimates(values, sds, correlations), warnings
 
 
 def _read(path: Path, name: str, *companions: Path) -> Found:
