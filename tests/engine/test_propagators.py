@@ -203,3 +203,16 @@ def test_an_observed_state_keeps_its_accuracy_over_six_decades(solver):
     text, matrix = linear_model(ORAL)
     found = at_rows(text, {"ID": 1, "TIME": times, "AMT": (times == 0) * 1e-9}, "x1", solver=solver)
     np.testing.assert_allclose(found, [1e-9 * expm(matrix * time)[1, 0] for time in times], rtol=1e-5)
+
+
+@pytest.mark.parametrize("rate", [0.0, 1e-12])
+def test_an_infusion_into_a_depot_that_hardly_empties(rate):
+    text = f"param k = {rate}\nstate a\nstate b\na' = -k * a\nb' = a\nobserve y = b ~ normal(sd=1)"
+    found = at_rows(text, {"ID": 1, "TIME": [0, 5], "AMT": [100, 0], "RATE": [10, 0]}, "y")
+    assert found[1] == pytest.approx(125, rel=1e-9)
+
+
+def test_the_end_of_a_chain_is_right_at_once():
+    times = np.array([0, 1e-4, 0.01, 30])
+    found = at_rows(linear_model(CHAIN)[0], {"ID": 1, "TIME": times, "AMT": (times == 0) * 1.0}, "x5")
+    np.testing.assert_allclose(found, (2 * times) ** 5 / 120 * np.exp(-2 * times), rtol=1e-9)

@@ -161,3 +161,47 @@ def test_too_many_random_effects_are_refused():
     table = {"ID": 1, "TIME": [0, 500], "AMT": [1, 0], "II": [1, 0], "ADDL": [400, 0], "DV": [None, 1]}
     with pytest.raises(InputError, match="401 random effects"):
         fit(text, table)
+
+
+def test_a_squared_parameter_that_starts_at_zero_is_moved(near):
+    found = fit(parse_model(ORAL).with_values({"prop": 0}), oral_study())
+    assert found.ofv == pytest.approx(near.ofv, abs=1e-3)
+
+
+def test_a_long_narrow_valley_is_followed_to_its_end(line):
+    shifted = fit(REGRESSION, line | {"TIME": line["TIME"] + 1e7}, covariance=None)
+    assert shifted.ofv == pytest.approx(fit(REGRESSION, line, covariance=None).ofv, abs=0.01)
+
+
+def test_two_rates_in_series_that_end_up_equal_are_still_identified():
+    transit = "state late\nflow depot -> late : kt * depot\nflow late -> x : ka * late"
+    text = ORAL.replace("flow depot -> x : ka * exp(eta_ka) * depot", transit) + "param kt = 3 > 0"
+    model = parse_model(text).with_values({"eta_ka": 0})
+    # Absorption is delayed more sharply than two steps can be, so they do best when equal.
+    table = oral_study(eta_ka=0)
+    found = fit(model, table.assign(DV=table.DV.mask(table.TIME == 0.4, table.DV / 8)))
+    assert values(found.model)["kt"] == pytest.approx(values(found.model)["ka"], rel=0.01)
+    assert found.converged
+    assert not any("identifiable" in warning or "flip-flop" in warning for warning in found.warnings)
+
+
+def test_sparse_subjects_get_their_best_mode():
+    text = ORAL.replace("sd=0.3", "sd=1").replace("sd=0.2", "sd=1").replace("correlation", "# ")
+    model = parse_model(text).with_values({"eta_ka": 0})
+    rng = np.random.default_rng(8)
+    time, observed = rng.uniform(6, 48, (150, 1)), rng.lognormal(-1, 1, (150, 1))
+    table = [
+        {"ID": i, "WT": 70} | row
+        for i in range(150)
+        for row in ({"TIME": 0, "AMT": 100}, {"TIME": time[i, 0], "DV": observed[i, 0]})
+    ]
+
+    def deviance(eta_cl, eta_v):
+        v, k = 30 * np.exp(eta_v), 0.1 * np.exp(eta_cl - eta_v)
+        f = 100 / v * 1.3 / (1.3 - k) * (np.exp(-k * time) - np.exp(-1.3 * time))
+        variance = 0.01 + (0.15 * f) ** 2
+        return np.log(variance) + (observed - f) ** 2 / variance + eta_cl**2 + eta_v**2
+
+    modes = fit(model, table, optimise=False).effects
+    on_grid = deviance(*(axis.ravel() for axis in np.meshgrid(*[np.linspace(-5, 5, 120)] * 2))).min(1)
+    assert (deviance(modes[:, [1]], modes[:, [2]])[:, 0] < on_grid + 1e-6).all()

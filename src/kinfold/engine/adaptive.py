@@ -1,6 +1,6 @@
 """Step-size control for the embedded one-step methods.
 
-Derivatives are those of the steps taken; the choice of steps is not differentiated.
+Derivatives are those of the steps taken; a step is differentiated only where it ends on an event.
 """
 
 import math
@@ -8,14 +8,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from kinfold import jit
+from kinfold.engine.accuracy import Accuracy
 from kinfold.engine.status import MOST_STEPS, Status
+from kinfold.engine.switches import Switches
 from kinfold.engine.system import Matrix, Slopes, System, Vector
-
-# Errors are relative, down to these fractions of a state's own peak, so that units do not matter.
-_FLOOR_IF_OBSERVED = 1e-10
-_FLOOR_OTHERWISE = 1e-4
-# A state that has only just left 0 has no peak yet; the largest state or dose stands in.
-_FLOOR_OF_LARGEST = 1e-14
 
 # An explicit method is held back by stability when step times fastest rate is above the first number.
 # Beyond the second, rounding errors in the derivatives would grow while the states sit at rest.
@@ -24,6 +20,10 @@ _LONGEST_STABLE = 6.0
 # Held-back steps that are allowed at the start, and for each interval, before the system counts as stiff.
 _PATIENCE = 400
 _PATIENCE_PER_INTERVAL = 40
+# After a jump, error estimates miss what is not yet smooth and inputs that rise later: so start short.
+_OPENING_SHARE = 1e-3
+# Nothing warns of a smooth pulse in `t`; steps are at most this share of the subject's whole record.
+_LONGEST_SHARE = 1 / 200
 
 
 class Attempt(NamedTuple):
@@ -38,16 +38,11 @@ Method = Callable[[Slopes, jit.Value, jit.Value, Vector], Attempt]
 
 
 class Adaptive:
-    def __init__(
-        self, system: System, method: Method, tolerance: jit.Value, observed: frozenset[int]
-    ) -> None:
-        self.system = system
-        self.method = method
-        self.tolerance = tolerance
-        self.floors = [_FLOOR_IF_OBSERVED if s in observed else _FLOOR_OTHERWISE for s in range(system.size)]
-        self.peaks = jit.Cells(system.size)
-        self.step = jit.Cell(math.inf)
-        self.jumped, self.fastest = jit.Cell(1), jit.Cell(0)
+    def __init__(self, system: System, method: Method, observed: frozenset[int], record: jit.Value) -> None:
+        self.system, self.method, self.record = system, method, record
+        self.accuracy, self.switches = Accuracy(system, observed), Switches(system)
+        self.step, self.fastest = jit.Cell(math.inf), jit.Cell(0)
+        self.jumped = jit.Cell(1)
         self.patience = jit.Cell(_PATIENCE)
 
     def prepare(self) -> None:
@@ -57,58 +52,61 @@ class Adaptive:
         self.jumped.value = 1
 
     def advance(self, start: jit.Value, span: jit.Value, rates: Vector) -> None:
-        system, failure = self.system, self.system.failure
-        forced = system.plan.structure.forced
+        system, switches, failure = self.system, self.switches, self.system.failure
+        length = jit.detach(abs(span))
+        switches.start_interval(start, self.jumped.value > 0)
         with jit.when((self.jumped.value > 0) & (span > 0)):
-            # An input that rises some time after a dose must not be stepped over: start short, grow slowly.
-            opening = jit.minimum(0.25 / self.fastest.value, 1e-3 * jit.detach(span) if forced else math.inf)
-            self.step.value = jit.where(opening < self.step.value, opening, self.step.value)
+            self._shorten(0.25 / self.fastest.value)
+            self._shorten(_OPENING_SHARE * length)
             self.jumped.value = 0
         self.patience.value += _PATIENCE_PER_INTERVAL
-        doses = jit.largest(system.subject.last_amount.get())
         elapsed, going = jit.Cell(0), jit.Cell(1)
         for _ in jit.repeat_while(lambda: (going.value > 0) & failure.alive, MOST_STEPS):
+            if system.plan.structure.reads_clock:
+                self._shorten(_LONGEST_SHARE * jit.maximum(self.record, length))
             proposed, done, states = self.step.value, elapsed.value, system.states.get()
+            aim = switches.aim(start + done, length, states, rates)
             last = 1.05 * proposed >= span - done
-            step = jit.where(last, span - done, proposed)
-            attempt = self.method(system.slopes(rates), start + done, step, states)
-            step = jit.detach(step)
-            error = self._error(states, attempt, doses)
-            accepted = error <= 1
-            system.states.set(
-                [jit.where(accepted, *pair) for pair in zip(attempt.states, states, strict=True)]
+            aimed = (
+                aim.landed | (aim.time_to_go < jit.where(last, span - done, proposed))
+                if aim.distances
+                else jit.FALSE
             )
-            elapsed.value = jit.where(accepted, done + step, done)
-            going.value = ~(accepted & last)
+            step = jit.where(aimed, aim.time_to_go, jit.where(last, span - done, proposed))
+            system.require_defined(start + done, states)
+            attempt = self.method(system.slopes(rates), start + done, step, states)
+            kept, error, change = self.accuracy.judge(states, attempt.states, attempt.errors, may_cross=aimed)
+            overshot = switches.overshot(aim, aimed, start + done + step, kept) & (abs(step) > 1e-9 * length)
+            accepted = (error <= 1) & ~overshot
+            system.states.set([jit.where(accepted, *pair) for pair in zip(kept, states, strict=True)])
+            elapsed.value = jit.where(accepted, done + jit.where(aimed, step, jit.detach(step)), done)
+            going.value = ~(accepted & last & ~aimed)
 
-            # The fourth root suits both methods, and is quicker than a general power. States at rest show
-            # no error while their derivatives may still move; slow growth resolves those at every rate.
-            most = jit.where(error < 1e-6, 1.25, 2 if forced else 5)
-            growth = jit.minimum(0.85 / jit.sqrt(jit.sqrt(error)), most)
-            following = abs(step) * jit.where(growth > 0.2, growth, 0.2)
-            following = jit.where(accepted & last & (growth > 1), jit.maximum(following, proposed), following)
-            # For compartments, both the trace and twice its largest term bound the eigenvalues.
-            losses = [abs(row[state]) for state, row in enumerate(attempt.jacobian)]
-            fastest = self.fastest.value = jit.detach(jit.minimum(jit.total(losses), 2 * jit.largest(losses)))
-            if attempt.explicit:
-                following = jit.where(
-                    following * fastest > _LONGEST_STABLE, _LONGEST_STABLE / fastest, following
-                )
-                self.patience.value -= accepted & (step * fastest > _STABILITY_BOUND)
-                failure.require(self.patience.value > 0, Status.WRONG_SOLVER)
-            self.step.value = following
-            failure.require(accepted | (following > 1e-15 * done + 1e-40 * abs(span)), Status.NOT_FINITE)
+            step = jit.detach(abs(step))
+            following = step * jit.where(overshot, 0.5, self._growth(error, change))
+            cut_short = accepted & (last | aimed) & (following >= step)
+            self.step.value = jit.where(cut_short, jit.maximum(following, proposed), following)
+            self._mind_stability(attempt, accepted, step)
+            flipped = switches.settle(aim, aimed, accepted)
+            self._shorten(jit.where(flipped, _OPENING_SHARE * length, math.inf))
+            failure.require(accepted | (following > 1e-15 * done + 1e-40 * length), Status.NOT_FINITE)
         failure.require(going.value.equals(0), Status.TOO_MANY_STEPS)
 
-    def _error(self, states: Vector, attempt: Attempt, doses: jit.Value) -> jit.Value:
-        """The largest error as a multiple of what is allowed; NaN if the attempt has one."""
-        peaks = [jit.maximum(abs(x), peak) for x, peak in zip(states, self.peaks.get(), strict=True)]
-        self.peaks.set([jit.detach(peak) for peak in peaks])
-        least = _FLOOR_OF_LARGEST * jit.largest([doses, *peaks]) + 1e-60
-        ratios = [
-            abs(error) / (0.5 * (abs(old) + abs(new)) + floor * peak + least)
-            for error, old, new, floor, peak in zip(
-                attempt.errors, states, attempt.states, self.floors, peaks, strict=True
-            )
-        ]
-        return jit.detach(jit.largest(ratios) / self.tolerance)
+    def _shorten(self, longest: jit.Value) -> None:
+        self.step.value = jit.where((longest < self.step.value) & (longest > 0), longest, self.step.value)
+
+    def _growth(self, error: jit.Value, change: jit.Value) -> jit.Value:
+        # States at rest show no error while their derivatives may still move; slow growth resolves those.
+        most = jit.where(change < 0.1, 1.25, 2 if self.system.plan.structure.forced else 4)
+        # The fourth root suits both methods, and is quicker than a general power.
+        growth = jit.minimum(0.85 / jit.sqrt(jit.sqrt(error)), most)
+        return jit.where(growth > 0.2, growth, 0.2)
+
+    def _mind_stability(self, attempt: Attempt, accepted: jit.Value, step: jit.Value) -> None:
+        # For compartments, both the trace and twice its largest term bound the eigenvalues.
+        losses = [abs(row[state]) for state, row in enumerate(attempt.jacobian)]
+        fastest = self.fastest.value = jit.detach(jit.minimum(jit.total(losses), 2 * jit.largest(losses)))
+        if attempt.explicit:
+            self._shorten(_LONGEST_STABLE / fastest)
+            self.patience.value -= accepted & (step * fastest > _STABILITY_BOUND)
+            self.system.failure.require(self.patience.value > 0, Status.WRONG_SOLVER)

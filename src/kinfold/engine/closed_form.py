@@ -74,7 +74,11 @@ class ClosedForm:
                 flip = absorption < rate
                 slow, fast = jit.where(flip, absorption, rate), jit.where(flip, rate, absorption)
                 passed = jit.where(flip, unabsorbed, left) * filled(fast - slow)
-                infused = inflow[depot] * ((filled(slow) - passed) / fast)
+                a, b = slow * span, fast * span
+                series = span * span * (1 / 2 - (a + b) / 6 + (a * a + a * b + b * b) / 24)
+                infused = inflow[depot] * jit.where(
+                    abs(a) + abs(b) < 1e-3, series, (filled(slow) - passed) / fast
+                )
                 terms.append((states[depot] * passed + infused, feed.get()))
             states[depot] = states[depot] * unabsorbed + inflow[depot] * filled(absorption)
         for position, state in enumerate(self.core):

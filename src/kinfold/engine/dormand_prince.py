@@ -13,6 +13,8 @@ _STAGES = (
     (35 / 384, 0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84),
 )
 _NODES = (1 / 5, 3 / 10, 4 / 5, 8 / 9, 1, 1)
+# Over many steps, and where a Hill term is not smooth, the true error outgrows the estimate.
+_CAUTION = 5
 _ERROR = (71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40)
 
 
@@ -25,5 +27,5 @@ def dormand_prince(slopes: Slopes, time: jit.Value, step: jit.Value, states: Vec
         columns = zip(*found, strict=True)
         stage = [x + step * jit.dot(column, weights) for x, column in zip(states, columns, strict=True)]
         found.append(slopes(time + node * step, stage))
-    errors = [step * jit.dot(column, _ERROR) for column in zip(*found, strict=True)]
+    errors = [_CAUTION * step * jit.dot(column, _ERROR) for column in zip(*found, strict=True)]
     return Attempt(stage, errors, jacobian, explicit=True)

@@ -60,7 +60,7 @@ class Walk:
             return Ladder(self._system, jit.where(last_span > 1e-3, last_span, 1))
         observed = frozenset[int]().union(*(self.plan.structure.reads[node] for node in outputs))
         method = rodas4 if self.plan.solver == "Rodas4" else dormand_prince
-        return Adaptive(self._system, method, jit.Buffer("tolerance")[0], observed)
+        return Adaptive(self._system, method, observed, _TIME[self._stop - 1] - _TIME[self.first])
 
     def steps(self) -> Iterator[jit.Value]:
         """Loops over the steps, each after its own events, for the lanes that have not failed."""
@@ -149,19 +149,16 @@ class Walk:
         with jit.when(context.differs(system.formulas.context.value)):
             system.formulas.load(context)
             self._propagator.prepare()
-        if not (plan.infused or plan.doses_wait or plan.steady_state or plan.structure.switches):
+        if not (plan.infused or plan.doses_wait or plan.steady_state):
             self._propagate(target, [jit.real(0.0)] * system.size)
             return
         going = jit.Cell(1)
-        most_events = (2 * self._pending.capacity + 1) * (len(plan.structure.switches) + 1)
-        for _ in jit.repeat_while(lambda: (going.value > 0) & self.failure.alive, most_events):
+        for _ in jit.repeat_while(
+            lambda: (going.value > 0) & self.failure.alive, 2 * self._pending.capacity + 1
+        ):
             stop = jit.Cell(target)
             slot, rates = self._pending.look_ahead(stop, horizon)
             interrupted = slot.differs(NO_SLOT)
-            for flip in system.set_switches(self._now.value):
-                first = flip <= stop.value + slack(stop.value)
-                stop.value, slot = jit.where(first, flip, stop.value), jit.where(first, NO_SLOT, slot)
-                interrupted |= first
             self._propagate(stop.value, rates)
             with jit.when(interrupted):
                 self._pending.attend(slot)
@@ -171,7 +168,7 @@ class Walk:
     def _propagate(self, stop: jit.Value, rates: Vector) -> None:
         now = self._now.value
         # Where parameters move the events, even an empty interval has a derivative.
-        moving = self.plan.structure.switches or any(
+        moving = any(
             dosing.lag is not None
             or (state in self.plan.infused and any(node is not None for node in dosing))
             for state, dosing in self.plan.dosing.items()

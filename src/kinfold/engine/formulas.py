@@ -1,5 +1,6 @@
 """The model's equations as traced arithmetic."""
 
+import math
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -112,7 +113,8 @@ class Formulas:
     def evaluator(self) -> "Evaluator":
         """A function of the wanted nodes, the time, the states, and any nodes whose values are given.
 
-        It reads the settled values once, so use it only within the block where it was made.
+        If `lenient`, it takes roots of negative numbers as 0. It reads the settled values once, so use it
+        only within the block where it was made.
         """
         settled = {node: cell.value for node, cell in self.settled.items()}
         reciprocals = {node: cell.value for node, cell in self.reciprocals.items()}
@@ -123,6 +125,7 @@ class Formulas:
             time: jit.Value,
             states: Sequence[jit.Value] = (),
             given: Mapping[int, jit.Value] | None = None,
+            lenient: bool = False,
         ) -> list[jit.Value]:
             def leaf(node: int) -> jit.Value:
                 position = int(self.nodes[node].constant)
@@ -142,7 +145,7 @@ class Formulas:
                 value, slope, anchor = self.lines[node].get()
                 return value + slope * (time - anchor)
 
-            return self._evaluate(wanted, leaf, {**settled, **(given or {})}, reciprocals)
+            return self._evaluate(wanted, leaf, {**settled, **(given or {})}, reciprocals, lenient)
 
         return evaluate
 
@@ -152,6 +155,7 @@ class Formulas:
         leaf: Callable[[int], jit.Value],
         values: dict[int, jit.Value],
         reciprocals: Mapping[int, jit.Value],
+        lenient: bool = False,
     ) -> list[jit.Value]:
         missing = [node for node in closure(self.nodes, wanted, values) if node not in values]
         # Leaves first: reading an occasion's effect is a loop, which would split the arithmetic in two.
@@ -163,6 +167,15 @@ class Formulas:
                 values[node] = values[operands[0]] * reciprocals[operands[1]]
             else:
                 values[node] = _OPERATIONS[operation](*(values[operand] for operand in operands))
+            if lenient and operation in ("pow", "sqrt") and values[node].op in ("where", "sqrt"):
+                values[node] = jit.where(
+                    (values[operands[0]] < 0) & ~jit.finite(values[node]), 0, values[node]
+                )
+            elif operation == "exp" and any(
+                self.nodes[n].operation == "log" for n in closure(self.nodes, operands)
+            ):
+                # exp(n log(x)) is 0 at x = 0, but its derivative would be 0 times infinity.
+                values[node] = jit.where(values[operands[0]].equals(-math.inf), 0, values[node])
         return [jit.real(values[node]) for node in wanted]
 
 

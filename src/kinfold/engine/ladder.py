@@ -66,6 +66,8 @@ class Ladder:
 
         reach = abs(rest) * self.norm.value
         terms = jit.where(reach < 1e-5, 3, jit.where(reach < 0.02, 7, _FULL_SERIES - 2))
+        # With no rung before it, the series alone must reach the end of the longest chain.
+        terms += jit.where(abs(span) < self.base.value / 2, size, 0)
         initial = states.get()
         for term in jit.count_each(terms):
             states.set(self._horner(initial, states.get(), inputs, rest / (terms - term)))

@@ -8,8 +8,7 @@ from kinfold.engine.adaptive import Attempt
 from kinfold.engine.elimination import Elimination
 from kinfold.engine.system import Slopes, Vector
 
-# The last stage is the error of the third-order result. The fourth-order one, which is kept, is so much
-# better that this share of it gives about the accuracy that Dormand-Prince has at the same tolerance.
+# The last stage is the error of the third-order result. The fourth-order one, which is kept, is far better.
 _ERROR_SHARE = 0.125
 _GAMMA = 0.25
 _NODES = (0, 0.386, 0.21, 0.63, 1, 1)

@@ -6,6 +6,7 @@ from kinfold import jit
 
 MOST_STEPS = 100_000
 MOST_OPEN_DOSES = 2048
+MOST_FLIPS = 2000
 
 
 class Status(enum.IntEnum):
@@ -15,6 +16,7 @@ class Status(enum.IntEnum):
     CROWDED = enum.auto()
     NOT_FINITE = enum.auto()
     TOO_MANY_STEPS = enum.auto()
+    CHATTER = enum.auto()
     BAD_LAG = enum.auto()
     BAD_BIOAVAILABILITY = enum.auto()
     BAD_INFUSION = enum.auto()
@@ -34,10 +36,13 @@ _REASONS = {
     Status.NOT_FINITE: "the model gives a value that is not a finite number; look for a division by 0, "
     "the logarithm or root of a negative number, or a state that grows without bound",
     Status.TOO_MANY_STEPS: f"the solver needs more than {MOST_STEPS:,} steps to get here from the row before",
+    Status.CHATTER: f"a comparison in the equations flips over {MOST_FLIPS:,} times between two rows. "
+    "Where it holds a state at its threshold, write a smooth term such as x / (x + small) instead",
     Status.BAD_LAG: "the lag is negative or not finite",
     Status.BAD_BIOAVAILABILITY: "the bioavailability is negative or not finite",
     Status.BAD_INFUSION: "the modelled rate or duration is not a finite number above 0",
-    Status.NO_STEADY_STATE: "there is no steady state; the dose may exceed what can be eliminated",
+    Status.NO_STEADY_STATE: "there is no steady state; the dose may exceed what can be eliminated, "
+    "or a state may grow without end",
     Status.ZERO_VARIANCE: "the residual variance is 0, as with a proportional error before the first dose. "
     "Set MDV to 1, mark the row as censored with CENS, or give the error an additive term",
     Status.NOT_POSITIVE: "the prediction is not above 0, which a lognormal error needs. "

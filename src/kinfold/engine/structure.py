@@ -19,13 +19,17 @@ class Structure:
     dynamic: tuple[bool, ...]
     # The derivatives depend on time or on the last dose, and not only on the states.
     forced: bool
+    # They depend on `t` itself.
+    reads_clock: bool
     # The derivatives are affine in the states, with coefficients that are not forced.
     linear: bool
-    # Comparisons in the derivatives that flip at a time which can be worked out beforehand.
+    # Comparisons in the derivatives that can flip while time passes.
     switches: tuple[int, ...]
     # States that feed others and are fed by none.
     depots: tuple[int, ...]
-    # A depot, and a linear compartment that nothing else feeds, if the model has just one such pair.
+    # States that change only in proportion to themselves, other than by plain first-order loss.
+    populations: tuple[int, ...]
+    # A depot, and an observed linear compartment that nothing else feeds, if there is just one such pair.
     oral_pair: tuple[int, int] | None
     # The first choice, and the one for the subjects that it cannot take.
     solvers: tuple[Solver, Solver]
@@ -57,44 +61,72 @@ def structure_of(equations: Equations) -> Structure:
         timed.append(operation in _CLOCKS or interpolated or any(timed[operand] for operand in operands))
         forced.append(timed[-1] or operation == "last_dose" or any(forced[operand] for operand in operands))
 
-    affine_in_states, affine_in_time = _affine(nodes, [bool(read) for read in reads]), _affine(nodes, timed)
-    switches = tuple(
-        node
-        for node in closure(nodes, equations.derivatives)
-        if nodes[node].operation in ("lt", "le")
-        and timed[node]
-        and not reads[node]
-        and all(affine_in_time[operand] for operand in nodes[node].operands)
-    )
+    affine = _affine(nodes, reads)
+    needed = closure(nodes, equations.derivatives)
+    switches = tuple(n for n in needed if nodes[n].operation in ("lt", "le") and (timed[n] or reads[n]))
     is_forced = any(forced[node] for node in equations.derivatives)
-    linear = not is_forced and all(affine_in_states[node] for node in equations.derivatives)
+    linear = not is_forced and all(affine[node] for node in equations.derivatives)
     sources = [reads[node] - {state} for state, node in enumerate(equations.derivatives)]
     depots = tuple(s for s in range(len(sources)) if not sources[s] and any(s in fed for fed in sources))
-    plain = [affine_in_states[node] and not forced[node] for node in equations.derivatives]
-    pairs = [(d, s) for d in depots for s, fed in enumerate(sources) if fed == {d} and plain[d] and plain[s]]
+    plain = [affine[node] and not forced[node] for node in equations.derivatives]
+    observed = frozenset[int]().union(*(reads[endpoint.prediction] for endpoint in equations.endpoints))
+    pairs = [(d, s) for d in depots for s in observed if sources[s] == {d} and plain[d] and plain[s]]
     oral_pair = pairs[0] if len(pairs) == 1 else None
     solvers: tuple[Solver, Solver] = ("Dormand-Prince", "Rodas4")
     if linear:
         closed = _is_small_exchange({s: fed for s, fed in enumerate(sources) if s not in depots})
         solvers = ("closed form" if closed else "matrix exponential", "matrix exponential")
     dynamic = tuple(bool(read) or moved for read, moved in zip(reads, forced, strict=True))
-    return Structure(tuple(reads), dynamic, is_forced, linear, switches, depots, oral_pair, solvers)
+    factors = _factors(nodes)
+    populations = tuple(
+        s for s, node in enumerate(equations.derivatives) if s in factors[node] and not plain[s]
+    )
+    reads_clock = any(nodes[node].operation == "time" for node in needed)
+    return Structure(
+        tuple(reads),
+        dynamic,
+        is_forced,
+        reads_clock,
+        linear,
+        switches,
+        depots,
+        populations,
+        oral_pair,
+        solvers,
+    )
 
 
-def _affine(nodes: tuple[Node, ...], varies: list[bool]) -> list[bool]:
-    """Per node: whether it is a constant plus constant multiples of the leaves that vary."""
+def _affine(nodes: tuple[Node, ...], reads: list[frozenset[int]]) -> list[bool]:
+    """Per node: whether it is a sum of terms with at most one state each, as a factor."""
     affine: list[bool] = []
     for position, (operation, operands, _) in enumerate(nodes):
-        varying = [varies[operand] for operand in operands]
+        varying = [bool(reads[operand]) for operand in operands]
         keeps_form = (
             operation in ("add", "sub", "neg")
             or (operation == "mul" and not all(varying))
             or (operation == "div" and not varying[1])
             or (operation == "if" and not varying[0])
         )
-        constant_or_leaf = not varies[position] or not operands
+        constant_or_leaf = not reads[position] or not operands
         affine.append(constant_or_leaf or (keeps_form and all(affine[operand] for operand in operands)))
     return affine
+
+
+def _factors(nodes: tuple[Node, ...]) -> list[frozenset[int]]:
+    """Per node: the states that divide all of its terms."""
+    factors: list[frozenset[int]] = []
+    for operation, operands, constant in nodes:
+        parts = [factors[operand] for operand in operands]
+        match operation:
+            case "state":
+                factors.append(frozenset([int(constant)]))
+            case "add" | "sub" | "if":
+                factors.append(parts[-2] & parts[-1])
+            case "mul":
+                factors.append(parts[0] | parts[1])
+            case _:
+                factors.append(parts[0] if operation in ("neg", "div") else frozenset())
+    return factors
 
 
 def _is_small_exchange(sources: dict[int, frozenset[int]]) -> bool:

@@ -8,6 +8,7 @@ from kinfold import jit
 from kinfold.engine.formulas import Formulas, Subject
 from kinfold.engine.plan import Plan
 from kinfold.engine.status import Failure, Status
+from kinfold.engine.structure import closure
 
 Vector = list[jit.Value]
 Matrix = list[Vector]
@@ -27,15 +28,16 @@ class System:
         self.size = len(plan.equations.derivatives)
         self.states = jit.Cells(self.size)
         self.formulas = Formulas(subject, plan.equations.derivatives)
-        self._switches = {node: jit.Cell() for node in plan.structure.switches}
+        # The side at which each switch is held.
+        self.sides = {node: jit.Cell() for node in plan.structure.switches}
 
     def slopes(self, rates: Sequence[jit.Number]) -> Slopes:
         """The derivatives, infusions included, as a function of time and states within the current block."""
         evaluate = self.formulas.evaluator()
-        sides = {node: cell.value for node, cell in self._switches.items()}
+        sides = {node: cell.value for node, cell in self.sides.items()}
 
         def slopes(time: jit.Value, states: Sequence[jit.Value]) -> Vector:
-            own = evaluate(self.plan.equations.derivatives, time, states, sides)
+            own = evaluate(self.plan.equations.derivatives, time, states, sides, lenient=True)
             return [slope + rate for slope, rate in zip(own, rates, strict=True)]
 
         return slopes
@@ -49,22 +51,15 @@ class System:
         self.failure.require(jit.finite(jit.total(itertools.chain(offsets, *matrix))), Status.NOT_FINITE)
         return matrix, offsets
 
-    def set_switches(self, now: jit.Value) -> Vector:
-        """Hold each comparison with time at its value just after `now`; return when each will flip.
+    def require_defined(self, time: jit.Value, states: Vector) -> None:
+        """`slopes` takes the root of a negative number as 0, since a step's inner stages may undershoot.
 
-        Stopping there keeps the solver from stepping over a pulse, and gives the flip a derivative.
+        That must not hide a model that is undefined at the states themselves.
         """
-        flips = []
-        evaluate = self.formulas.evaluator()
-        for node, side in self._switches.items():
-            time = jit.variable(now)
-            left, right, present = evaluate([*self.plan.equations.nodes[node].operands, node], time)
-            ((slope,),) = jit.jacobian([left - right], [time])
-            flip = time - (left - right) / slope
-            ahead = (flip > now + slack(now)) & slope.differs(0)
-            side.value = jit.where(slope.equals(0), present, jit.where(ahead, slope > 0, slope < 0))
-            flips.append(jit.where(ahead, flip, float("inf")))
-        return flips
+        nodes, derivatives = self.plan.equations.nodes, self.plan.equations.derivatives
+        if any(nodes[node].operation in ("pow", "sqrt") for node in closure(nodes, derivatives)):
+            total = jit.total(self.formulas.evaluator()(derivatives, time, states))
+            self.failure.require(total.equals(total), Status.NOT_FINITE)
 
 
 class Propagator(Protocol):

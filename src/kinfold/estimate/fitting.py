@@ -20,6 +20,7 @@ from kinfold.estimate.objective import Evaluation, Method, Objective
 from kinfold.estimate.priors import within_support
 from kinfold.estimate.restarts import descend_with_restarts
 from kinfold.estimate.space import Space
+from kinfold.estimate.starts import observation_counts, timing_effects
 from kinfold.model import Model, Uncertainty
 
 MOST_EFFECTS_PER_SUBJECT = 120
@@ -81,7 +82,7 @@ def estimate(
         # The subjects' scores know nothing of the priors.
         covariance = "hessian"
     objective = Objective(engine, space, method, model.parameters if use_priors else ())
-    best = _first_evaluation(objective, events)
+    best = _first_evaluation(objective, events, is_final=not (optimise and space.names))
     trace: tuple[float, ...] = (best.value,)
     converged, uncertainty = None, None
     if optimise:
@@ -142,10 +143,10 @@ def _needs_exact_hessian(engine: Engine) -> bool:
     return bool(observations.censoring.any() or (student and np.isin(observations.endpoint, student).any()))
 
 
-def _first_evaluation(objective: Objective, events: Events) -> Evaluation:
+def _first_evaluation(objective: Objective, events: Events, is_final: bool) -> Evaluation:
     first = objective(objective.space.start)
     assert first is not None, "the model has checked its correlations"
-    if objective.has_several_modes:
+    if is_final or first.modes.status.any() or timing_effects(objective.engine).any():
         first = objective.explore(first)
     for subject in np.flatnonzero(first.modes.status):
         # These two come from the design, whatever the values: the row must change, not the start.
@@ -227,8 +228,7 @@ def _log_jacobian(engine: Engine) -> float:
 
 def _shrinkage(engine: Engine, effects: Floats, names: list[str], sds: Floats) -> dict[str, float]:
     """1 - SD(modes) / omega, over the subjects with observations and the occasions that they have."""
-    scored = np.diff(np.searchsorted(engine.schedule.observations.step, engine.schedule.starts)) > 0
-    counted = engine.layout.present & scored[:, None]
+    counted = engine.layout.present & (observation_counts(engine) > 0)[:, None]
     found = {name: effects[counted & (engine.layout.effect == k)] for k, name in enumerate(names)}
     return {
         name: float(1 - modes.std(ddof=1) / sd)

@@ -47,20 +47,20 @@ def identifiability(objective: Objective, at: Evaluation) -> Identifiability:
             np.abs(vectors[:, abs(values).argmin()], dtype=float) if (abs(values) < threshold).any() else None
         )
 
-    def set_aside_null_directions(matrix: Floats, threshold: float) -> None:
-        while (direction := null_direction(matrix, threshold)) is not None:
-            kept = np.flatnonzero(independent)
-            confounded[kept[direction > 0.02]] = True
-            independent[kept[direction.argmax()]] = False
-
-    set_aside_null_directions(at.information, _NULL_INFORMATION)
-    # The expected information leaves out how residual and random variances can stand in for each other.
-    # Dependent scores hint at that, as they do at too few subjects; the true Hessian tells which.
-    spread = at.scores.T @ at.scores
-    if np.count_nonzero(at.shares) > independent.sum() and null_direction(spread, _NULL_SPREAD) is not None:
+    # The expected information can be singular where the objective is not, and it leaves out how residual
+    # and random variances stand in for each other, at which dependent scores hint. The Hessian decides.
+    spread, enough = at.scores.T @ at.scores, np.count_nonzero(at.shares) > independent.sum()
+    matrix, threshold = at.information, _NULL_INFORMATION
+    if null_direction(matrix, threshold) is not None or (
+        enough and null_direction(spread, _NULL_SPREAD) is not None
+    ):
         exact = np.zeros_like(spread)
         exact[np.ix_(independent, independent)] = hessian(objective, at, independent)
         if np.isfinite(exact).all():
-            set_aside_null_directions(exact, _NULL_HESSIAN)
+            matrix, threshold = exact, _NULL_HESSIAN
+    while (direction := null_direction(matrix, threshold)) is not None:
+        kept = np.flatnonzero(independent)
+        confounded[kept[direction > 0.02]] = True
+        independent[kept[direction.argmax()]] = False
     suffice = np.count_nonzero(at.shares) > independent.sum() and null_direction(spread, _NULL_SPREAD) is None
     return Identifiability(on_bound, flat & ~on_bound, confounded, independent, bool(suffice))

@@ -13,11 +13,11 @@ import numpy as np
 
 from kinfold.arrays import Floats, Indices
 from kinfold.engine import Engine
-from kinfold.engine.structure import closure
 from kinfold.estimate import laplace
 from kinfold.estimate.modes import ModeFinder, Modes
 from kinfold.estimate.priors import penalty
 from kinfold.estimate.space import Population, Space
+from kinfold.estimate.starts import other_starts
 from kinfold.model import Parameter
 
 Method = Literal["focei", "laplace"]
@@ -26,6 +26,7 @@ Method = Literal["focei", "laplace"]
 SEARCH_TOLERANCE = 1e-9
 # A subject that a Newton step would improve by more than this sits on a kink, where that step is wrong.
 _KINK = 1e-4
+_SAME_MODE = 1e-3
 _INFORMATION_BINS = 32
 
 
@@ -67,20 +68,22 @@ class Objective:
         self._find = ModeFinder(engine, use_expected=method == "focei")
         self._size = len(engine.layout)
         self._identity = np.eye(self._size)
-        self._starts = self._other_starts()
-
-    @property
-    def has_several_modes(self) -> bool:
-        return len(self._starts) > 1
 
     def curvature_inverse(self, modes: Modes) -> Floats:
         """The conditional variance of each subject's standardised effects, as this method sees it."""
         return modes.expected_inverse if self.method == "focei" else modes.exact_inverse
 
     def __call__(
-        self, x: Floats, near: Evaluation | None = None, tolerance: float = SEARCH_TOLERANCE
+        self,
+        x: Floats,
+        near: Evaluation | None = None,
+        tolerance: float = SEARCH_TOLERANCE,
+        only_if_below: float = math.inf,
     ) -> Evaluation | None:
-        """The searches start from the modes that `near` predicts. None if x is no valid population."""
+        """The searches start from the modes that `near` predicts. None if x is no valid population.
+
+        Laplace's costly gradient is left incomplete where the value is not below `only_if_below`.
+        """
         with np.errstate(all="ignore"):
             population = self.space.population(x)
             if population is None:
@@ -93,37 +96,40 @@ class Objective:
                 modes.adopt(
                     failed, self._search(population, failed, near.points[failed], tolerance), slice(None)
                 )
+            if self.method == "laplace" and only_if_below < math.inf:
+                rough = self._assemble(population, modes, complete=False)
+                if not rough.value < only_if_below:
+                    return rough
             return self._assemble(population, modes)
 
     def explore(self, found: Evaluation) -> Evaluation:
-        """Search again from other starts, and keep each subject's best mode."""
-        subjects, population, starts = self.engine.everyone, found.population, self._starts
+        """Search again from other starts, so that a subject's mode does not depend on the path taken.
+
+        The mode that is reached from 0 stands, unless another is both higher and holds more of the
+        likelihood: a narrow spike would describe the subject's share of the objective worse.
+        """
+        population, everyone = found.population, self.engine.everyone
+        subjects, starts = other_starts(self.engine, found.modes)
         with np.errstate(all="ignore"):
-            others = self._search(
-                population,
-                np.tile(subjects, len(starts)),
-                np.repeat(starts, len(subjects), 0),
-                SEARCH_TOLERANCE,
+            others = self._search(population, subjects, starts, SEARCH_TOLERANCE)
+            # The candidates: the modes from 0, those from the other starts, and the present ones.
+            owner = np.concatenate([subjects, everyone])
+            deviance, width, failed = (
+                np.concatenate([getattr(others, name), getattr(found.modes, name)])
+                for name in ("deviance", "expected_log_determinant", "status")
             )
-            deviances = np.where(others.status == 0, others.deviance, np.inf).reshape(len(starts), -1)
-            present = np.where(found.modes.status == 0, found.modes.deviance, np.inf)
-            better = np.flatnonzero(deviances.min(0) < present - 1e-3).astype(np.int32)
-            if not len(better):
+            deviance[failed > 0] = np.inf
+            share = deviance + np.where(failed > 0, 0, width)
+            eligible = (deviance <= deviance[owner]) & (share <= share[owner] + _SAME_MODE)
+            ranked = np.argsort(np.where(eligible, deviance, np.inf), kind="stable")
+            chosen = ranked[np.unique(owner[ranked], return_index=True)[1]]
+            moved = np.flatnonzero(abs(deviance[chosen] - deviance[len(subjects) :]) > _SAME_MODE)
+            moved = moved[np.isfinite(deviance[chosen[moved]])].astype(np.int32)
+            if not len(moved):
                 return found
             modes = Modes(**{name: np.copy(array) for name, array in vars(found.modes).items()})
-            modes.adopt(better, others, (deviances.argmin(0) * len(subjects) + subjects)[better])
+            modes.adopt(moved, others, chosen[moved].astype(np.int32))
             return self._assemble(population, modes)
-
-    def _other_starts(self) -> Floats:
-        """0, and points along each effect that moves a dose past the samples, which makes several modes."""
-        equations = self.engine.equations
-        timing = [node for d in equations.dosing for node in (d.lag, d.duration, d.rate) if node is not None]
-        leaves = [equations.nodes[node] for node in closure(equations.nodes, timing)]
-        moving = np.isin(
-            self.engine.layout.effect, [leaf.constant for leaf in leaves if leaf.operation == "effect"]
-        )
-        axes = self._identity[moving]
-        return np.vstack([np.zeros(self._size), *(distance * axes for distance in (-2.5, -1, 1, 2.5))])
 
     def _search(
         self,
@@ -151,13 +157,15 @@ class Objective:
         moved = near.points + _matvec(near.modes.exact_inverse, pull)
         return _matvec(population.frame_inverse @ old.frame, moved)
 
-    def _assemble(self, population: Population, modes: Modes) -> Evaluation:
+    def _assemble(self, population: Population, modes: Modes, complete: bool = True) -> Evaluation:
         n = self._size
         if self.method == "focei":
             log_determinant, slopes, guard = modes.expected_log_determinant, modes.log_determinant_slopes, 0.0
         else:
             log_determinant, guard = laplace.log_determinant(modes), laplace.guard(modes).sum()
-            slopes = laplace.slopes(self._find, self.space, population, modes)
+            slopes = (
+                laplace.slopes(self._find, self.space, population, modes) if complete else 0 * modes.gradient
+            )
         newton = _matvec(modes.exact_inverse, modes.gradient[:, :n]) * -0.5
         fall = np.einsum("ja,ja->j", newton, modes.gradient[:, :n]) * -0.5
         smooth = fall < _KINK

@@ -42,7 +42,8 @@ def descend_with_restarts(
         return True
 
     if (mirror := _mirror_image(objective, kept.best.x)) is not None:
-        warnings.append(_EXCHANGED if improves(mirror) else _FLIP_FLOP)
+        exchanged = improves(mirror) and _mirror_image(objective, kept.best.x) is None
+        warnings.append(_EXCHANGED if exchanged else _FLIP_FLOP)
     known, start = identifiability(objective, kept.best), objective.space.start
     # Early steps, taken while everything else was still wrong, may have pushed these out of play.
     strayed = ~known.determined & (abs(kept.best.x - start) > _LONG_WAY)

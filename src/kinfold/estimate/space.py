@@ -106,9 +106,6 @@ class Space:
         """Per coordinate: whether the direction leads away from the nearer bound."""
         return np.asarray(self._has_bound & np.where(self._has_two, x * direction < 0, direction > 0))
 
-    def approaches_bound(self, x: Floats, direction: Floats) -> Flags:
-        return self.leaves_bound(x, -direction)
-
     def near_bound(self, x: Floats, gradient: Floats) -> Flags:
         """For coordinates in which the objective is flat: whether a bound is the reason."""
         pressed = (x < self.start - 2) | (gradient > 0)

@@ -1,0 +1,44 @@
+"""Where else to look for a subject's mode, since a search finds only the nearest."""
+
+import numpy as np
+
+from kinfold.arrays import Flags, Floats, Indices
+from kinfold.engine import Engine
+from kinfold.engine.structure import closure
+from kinfold.estimate.modes import Modes
+
+# In prior standard deviations. A mode this far out has been pushed there, and another may cost less.
+_FAR_OUT = 1.8
+
+
+def other_starts(engine: Engine, modes: Modes) -> tuple[Indices, Floats]:
+    """Subjects, and a standardised start for each: first 0 for each, then more for the doubtful."""
+    axes, own, timing = np.eye(len(engine.layout)), engine.layout.occasion < 0, timing_effects(engine)
+    counts = observation_counts(engine)
+    doubtful = (counts <= own.sum()) | (abs(modes.point[:, own]) > _FAR_OUT).any(1) | (modes.status > 0)
+    groups = [
+        (engine.everyone, np.zeros((1, len(axes)))),
+        (engine.everyone, np.vstack([distance * axes[timing] for distance in (-2.5, -1, 1, 2.5)])),
+        (engine.everyone[doubtful & (counts > 0)], np.vstack([way * axes[own & ~timing] for way in (-2, 2)])),
+    ]
+    return (
+        np.concatenate([np.tile(subjects, len(starts)) for subjects, starts in groups]),
+        np.vstack([np.repeat(starts, len(subjects), 0) for subjects, starts in groups]),
+    )
+
+
+def timing_effects(engine: Engine) -> Flags:
+    """Per entry of the layout: whether it can move a dose or a switch past the samples."""
+    equations = engine.equations
+    timing = [node for d in equations.dosing for node in (d.lag, d.duration, d.rate) if node is not None]
+    leaves = [
+        equations.nodes[node]
+        for node in closure(equations.nodes, [*timing, *engine.plans[0].structure.switches])
+    ]
+    return np.isin(engine.layout.effect, [leaf.constant for leaf in leaves if leaf.operation == "effect"])
+
+
+def observation_counts(engine: Engine) -> Indices:
+    return np.diff(np.searchsorted(engine.schedule.observations.step, engine.schedule.starts)).astype(
+        np.int32
+    )
