@@ -1,8 +1,9 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import optimize
 
-from kinfold import jit
+from kinfold import catalog, jit
 from kinfold.errors import InputError
 from kinfold.model import parse_model
 from tests.estimate.studies import ORAL, fit, oral_study
@@ -183,6 +184,17 @@ def test_two_rates_in_series_that_end_up_equal_are_still_identified():
     assert values(found.model)["kt"] == pytest.approx(values(found.model)["ka"], rel=0.01)
     assert found.converged
     assert not any("identifiable" in warning or "flip-flop" in warning for warning in found.warnings)
+
+
+def test_a_fit_with_heavy_tails_and_several_modes_evaluates_to_its_own_objective():
+    text = (
+        catalog.model_path("theophylline")
+        .read_text()
+        .replace("normal(sd=sd_add)", "student(df=2, scale=sd_add)")
+    )
+    table = pd.read_csv(catalog.data_path("theo_sd"))
+    found = fit(text, table, covariance=None)
+    assert fit(found.model, table, optimise=False).ofv == pytest.approx(found.ofv, abs=1e-4)
 
 
 def test_sparse_subjects_get_their_best_mode():

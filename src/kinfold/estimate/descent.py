@@ -15,7 +15,7 @@ from kinfold.estimate.objective import Evaluation, Objective
 from kinfold.estimate.region import Region, learn
 
 MOST_EVALUATIONS = 3000
-# A subject's better mode can raise the objective, so two modes could take turns for ever.
+# The mode that a subject is given depends on the estimates, so two modes could take turns for ever.
 _MOST_EXPLORATIONS = 5
 # All in units of the objective, where 1 is a standard error's worth.
 _TOLERANCE = 1e-5
@@ -71,12 +71,15 @@ def descend(objective: Objective, start: Evaluation, progress: Callable[[int, fl
                 accept(trial)
                 break
         else:
-            explorations += 1
-            explored = objective.explore(best) if explorations <= _MOST_EXPLORATIONS else best
+            explored, explorations = objective.explore(best), explorations + 1
+            ending = Ending.MINIMUM if stationary else Ending.BLOCKED if blocked else Ending.KINK
             if explored is best or not np.isfinite(explored.value):
-                ending = Ending.MINIMUM if stationary else Ending.BLOCKED if blocked else Ending.KINK
                 return Descent(best, ending, tuple(trace))
             accept(explored)
+            if explorations == _MOST_EXPLORATIONS:
+                return Descent(
+                    best, Ending.BLOCKED if ending is Ending.BLOCKED else Ending.KINK, tuple(trace)
+                )
     return Descent(best, Ending.EXHAUSTED, tuple(trace))
 
 

@@ -103,33 +103,37 @@ class Objective:
             return self._assemble(population, modes)
 
     def explore(self, found: Evaluation) -> Evaluation:
-        """Search again from other starts, so that a subject's mode does not depend on the path taken.
+        """Search afresh from fixed starts, so that the objective does not depend on the path taken.
 
         The mode that is reached from 0 stands, unless another is both higher and holds more of the
         likelihood: a narrow spike would describe the subject's share of the objective worse.
         """
         population, everyone = found.population, self.engine.everyone
-        subjects, starts = other_starts(self.engine, found.modes)
         with np.errstate(all="ignore"):
+            modes = self._search(population, everyone, np.zeros(self._size), SEARCH_TOLERANCE)
+            subjects, starts = other_starts(self.engine, modes)
             others = self._search(population, subjects, starts, SEARCH_TOLERANCE)
-            # The candidates: the modes from 0, those from the other starts, and the present ones.
-            owner = np.concatenate([subjects, everyone])
-            deviance, width, failed = (
-                np.concatenate([getattr(others, name), getattr(found.modes, name)])
-                for name in ("deviance", "expected_log_determinant", "status")
+            (deviance, share), (other_deviance, other_share) = self._merits(modes), self._merits(others)
+            better = np.flatnonzero(
+                (other_deviance < deviance[subjects] - _SAME_MODE) & (other_share < share[subjects])
             )
-            deviance[failed > 0] = np.inf
-            share = deviance + np.where(failed > 0, 0, width)
-            eligible = (deviance <= deviance[owner]) & (share <= share[owner] + _SAME_MODE)
-            ranked = np.argsort(np.where(eligible, deviance, np.inf), kind="stable")
-            chosen = ranked[np.unique(owner[ranked], return_index=True)[1]]
-            moved = np.flatnonzero(abs(deviance[chosen] - deviance[len(subjects) :]) > _SAME_MODE)
-            moved = moved[np.isfinite(deviance[chosen[moved]])].astype(np.int32)
-            if not len(moved):
+            better = better[np.argsort(other_deviance[better], kind="stable")]
+            improved, first = np.unique(subjects[better], return_index=True)
+            modes.adopt(improved, others, better[first].astype(np.int32))
+            same = abs(modes.deviance - found.modes.deviance) <= _SAME_MODE
+            kept = np.flatnonzero((found.modes.status == 0) & (same | (modes.status > 0))).astype(np.int32)
+            if len(kept) == len(everyone):
                 return found
-            modes = Modes(**{name: np.copy(array) for name, array in vars(found.modes).items()})
-            modes.adopt(moved, others, chosen[moved].astype(np.int32))
+            modes.adopt(kept, found.modes, kept)
             return self._assemble(population, modes)
+
+    def _merits(self, modes: Modes) -> tuple[Floats, Floats]:
+        """Each job's deviance and its share of the objective; infinite where it failed."""
+        width = modes.expected_log_determinant
+        if self.method == "laplace":
+            width = laplace.log_determinant(modes) + laplace.guard(modes)
+        solved = modes.status == 0
+        return np.where(solved, modes.deviance, np.inf), np.where(solved, modes.deviance + width, np.inf)
 
     def _search(
         self,

@@ -12,12 +12,11 @@ _FAR_OUT = 1.8
 
 
 def other_starts(engine: Engine, modes: Modes) -> tuple[Indices, Floats]:
-    """Subjects, and a standardised start for each: first 0 for each, then more for the doubtful."""
+    """Subjects, and a standardised start for each, given the modes that are reached from 0."""
     axes, own, timing = np.eye(len(engine.layout)), engine.layout.occasion < 0, timing_effects(engine)
     counts = observation_counts(engine)
     doubtful = (counts <= own.sum()) | (abs(modes.point[:, own]) > _FAR_OUT).any(1) | (modes.status > 0)
     groups = [
-        (engine.everyone, np.zeros((1, len(axes)))),
         (engine.everyone, np.vstack([distance * axes[timing] for distance in (-2.5, -1, 1, 2.5)])),
         (engine.everyone[doubtful & (counts > 0)], np.vstack([way * axes[own & ~timing] for way in (-2, 2)])),
     ]
