@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from kinfold.arrays import Floats, Indices
 from kinfold.data import PER_DOSE, CovariateNeed, read_events
 from kinfold.data.headers import ROLES
 from kinfold.errors import InputError
@@ -125,7 +126,7 @@ def assert_native(record):
             assert_native(value)
         elif isinstance(value, np.ndarray):
             assert value.flags.c_contiguous
-            assert value.dtype == field.type.__args__[1].__args__[0], field.name
+            assert value.dtype == {Floats: np.float64, Indices: np.int32}[field.type], field.name
 
 
 @settings(max_examples=200)

@@ -91,7 +91,7 @@ def allowed_error(case, name, reference):
 @pytest.mark.parametrize("name", [name for name in SMOOTH if name != "rifampicin_transit"])
 def test_fresh_fit_reaches_nonmems_optimum(shared, name):
     case = CASES[name]
-    # The first one's errors take too long here; the second one's have a test of their own.
+    # These two's standard errors have tests of their own.
     covariance = None if name in ("target_mediated_ode", "theophylline_laplace") else case.covariance
     found, expected = run(case, shared, read_model(case.path), covariance=covariance), case.expected(shared)
     assert found.converged
@@ -154,6 +154,14 @@ def test_laplace_standard_errors_match_a_direct_calculation(shared):
     np.testing.assert_allclose(errors, direct, rtol=0.01)
     np.testing.assert_allclose(errors[:3], nonmem[:3], rtol=0.15)
     np.testing.assert_allclose(errors[5:], nonmem[5:], rtol=0.25)
+
+
+def test_target_mediated_standard_errors_match_importance_sampling(shared):
+    """NONMEM's own two runs differ from each other by up to twofold for six covariances."""
+    case = CASES["target_mediated_ode"]
+    found = run(case, shared, case.model_at_estimates(shared), covariance="hessian").model
+    for name, reference in case.expected(shared, "_importance_sampling")["parameters"].items():
+        assert as_nonmem(found, name)[1] == pytest.approx(reference["se"], rel=0.15), name
 
 
 def test_fresh_fit_with_a_random_lag(shared):
