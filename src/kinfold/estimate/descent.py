@@ -1,7 +1,6 @@
 """The outer minimisation: a trust region around the expected information, which BFGS refines.
 
-SciPy's quasi-Newton methods cannot start from a known curvature or step back from a point where the
-model fails; see docs/benchmarks.md for what that costs.
+It needs fewer evaluations than SciPy's L-BFGS-B, and copes with kinks: see docs/benchmarks.md.
 """
 
 import enum
@@ -29,6 +28,7 @@ _WIDEST = 1e6
 class Ending(enum.Enum):
     MINIMUM = "the gradient vanishes"
     KINK = "the gradient does not vanish, but no nearby point is lower"
+    TURNS = "some subject's best mode changes each time that the estimates adapt to it"
     BLOCKED = "the objective still falls towards values at which the model cannot be solved"
     EXHAUSTED = f"the objective was still falling after {MOST_EVALUATIONS:,} evaluations"
 
@@ -42,7 +42,7 @@ class Descent:
 
     @property
     def converged(self) -> bool:
-        return self.ending in (Ending.MINIMUM, Ending.KINK)
+        return self.ending in (Ending.MINIMUM, Ending.KINK, Ending.TURNS)
 
 
 def descend(objective: Objective, start: Evaluation, progress: Callable[[int, float], None]) -> Descent:
@@ -78,7 +78,7 @@ def descend(objective: Objective, start: Evaluation, progress: Callable[[int, fl
             accept(explored)
             if explorations == _MOST_EXPLORATIONS:
                 return Descent(
-                    best, Ending.BLOCKED if ending is Ending.BLOCKED else Ending.KINK, tuple(trace)
+                    best, Ending.BLOCKED if ending is Ending.BLOCKED else Ending.TURNS, tuple(trace)
                 )
     return Descent(best, Ending.EXHAUSTED, tuple(trace))
 

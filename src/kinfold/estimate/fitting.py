@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kinfold import jit
-from kinfold.arrays import Flags, Floats
+from kinfold.arrays import Flags, Floats, Indices
 from kinfold.data import Events
 from kinfold.engine import Engine, Status, require_solved
 from kinfold.engine.distributions import NOISES
@@ -19,6 +19,7 @@ from kinfold.estimate.identifiability import Identifiability
 from kinfold.estimate.objective import Evaluation, Method, Objective
 from kinfold.estimate.priors import within_support
 from kinfold.estimate.restarts import descend_with_restarts
+from kinfold.estimate.search import MOST_TRIALS
 from kinfold.estimate.space import Space
 from kinfold.estimate.starts import observation_counts, timing_effects
 from kinfold.model import Model, Uncertainty
@@ -93,12 +94,7 @@ def estimate(
         if covariance and converged:
             covariance, uncertainty = _uncertainty(objective, best, known, covariance, warnings)
 
-    if method == "laplace" and len(flat := laplace.doubtful(best.modes)):
-        named = ", ".join(events.schedule.subjects[subject] for subject in flat[:10])
-        warnings.append(
-            f"Laplace's approximation is poor for {len(flat)} subject(s), whose likelihood is nearly flat or "
-            f"not smooth at the mode (ID {named}). The objective may be several points too low."
-        )
+    warnings += _doubtful_subjects(best, method, events)
     natural = space.natural(best.x)
     names = [effect.name for effect in model.effects]
     fitted = model
@@ -164,7 +160,7 @@ def _first_evaluation(objective: Objective, events: Events, is_final: bool) -> E
 
 
 def _verdict(ending: Ending, known: Identifiability, space: Space) -> Iterator[str]:
-    if ending is Ending.KINK:
+    if ending in (Ending.KINK, Ending.TURNS):
         yield (
             f"The objective is not smooth at the estimates: {ending.value}. This happens where a lag or an "
             "infusion's end falls on a sampling time, or a subject has two modes. Standard errors are "
@@ -182,6 +178,23 @@ def _verdict(ending: Ending, known: Identifiability, space: Space) -> Iterator[s
     ):
         if flags.any():
             yield sentence.format(", ".join(_chosen(space.labels, flags)))
+
+
+def _doubtful_subjects(best: Evaluation, method: Method, events: Events) -> Iterator[str]:
+    def named(subjects: Indices) -> str:
+        more = f" and {len(subjects) - 10:,} more" if len(subjects) > 10 else ""
+        return "ID " + ", ".join(events.schedule.subjects[subject] for subject in subjects[:10]) + more
+
+    if len(unfinished := np.flatnonzero(best.modes.trials >= MOST_TRIALS).astype(np.int32)):
+        yield (
+            f"The search for the random effects did not finish for {named(unfinished)}, so their estimates "
+            "and their share of the objective may be off. Check their rows."
+        )
+    if method == "laplace" and len(flat := laplace.doubtful(best.modes)):
+        yield (
+            f"Laplace's approximation is poor for {named(flat)}, where the likelihood is nearly flat or not "
+            "smooth at the mode. The objective may be several points too low."
+        )
 
 
 def _uncertainty(
