@@ -1,6 +1,5 @@
 """The result of a fit. The estimates are at hand; diagnostics are computed on first use."""
 
-import itertools
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
@@ -103,15 +102,11 @@ class Fit(Result):
     @cached_property
     def correlations(self) -> dict[str, Estimate]:
         """By "a,b", for every pair within a block, in the order of the model's `random` lines."""
-        effects, covariance = self.model.effects, self.model.effect_covariance()
+        effects, correlation = self.model.effects, self.model.effect_correlation()
         found = {}
-        for block in self.model.blocks:
-            for i, j in itertools.combinations(block, 2):
-                name, value = (
-                    f"{effects[i].name},{effects[j].name}",
-                    covariance[i, j] / effects[i].sd / effects[j].sd,
-                )
-                found[name] = Estimate(float(value), self._estimation.standard_errors.get(name))
+        for i, j in self.model.linked_pairs:
+            name = f"{effects[i].name},{effects[j].name}"
+            found[name] = Estimate(float(correlation[i, j]), self._estimation.standard_errors.get(name))
         return found
 
     @cached_property

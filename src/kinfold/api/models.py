@@ -85,17 +85,14 @@ def started_from(model: Model, earlier: Model) -> tuple[Model, list[str]]:
     }
     if not (values or sds or warnings):
         raise InputError(f"Model {earlier.name} has none of the names that model {model.name} estimates.")
-    covariance, correlations = earlier.effect_covariance(), {}
+    known_correlation, correlations = earlier.effect_correlation(), {}
     for block in model.blocks:
         names = [model.effects[k].name for k in block]
         # Correlations from two sources need not be possible together, so only whole blocks are taken.
         if all(name in place for name in names):
             for count, second in enumerate(names):
                 for first in names[:count]:
-                    i, j = place[first], place[second]
-                    correlations[first, second] = (
-                        covariance[i, j] / earlier.effects[i].sd / earlier.effects[j].sd
-                    )
+                    correlations[first, second] = known_correlation[place[first], place[second]]
     return model.with_estimates(values, sds, correlations), warnings
 
 

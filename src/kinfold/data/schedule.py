@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from kinfold.arrays import Floats, Indices
 
 MODELLED_RATE = -1.0
@@ -51,6 +54,11 @@ class Observations:
     # The other end of a censored interval; -inf or inf where there is none, and on measured rows.
     limit: Floats
 
+    def intervals(self) -> tuple[Floats, Floats]:
+        """The least and the most that each row's true value can be; equal where it was measured."""
+        lower = np.where(self.censoring > 0, self.limit, self.value)
+        return lower, np.where(self.censoring < 0, self.limit, self.value)
+
 
 @dataclass(frozen=True)
 class Schedule:
@@ -79,3 +87,7 @@ class Schedule:
     doses: Doses
     contexts: Contexts
     observations: Observations
+
+    def subject_of(self, steps: ArrayLike) -> Indices:
+        """Positions in `subjects`."""
+        return np.asarray(np.searchsorted(self.starts, steps, side="right") - 1, np.int32)

@@ -23,7 +23,7 @@ class Fitted:
 
     @cached_property
     def parameters(self) -> Floats:
-        return np.array([parameter.value for parameter in self.estimation.model.parameters], float)
+        return self.estimation.model.parameter_values()
 
     @cached_property
     def definitions(self) -> tuple[Definition, ...]:
@@ -60,9 +60,7 @@ class Fitted:
     @cached_property
     def logged(self) -> Flags:
         """Per sample: whether its noise is added to the logarithm."""
-        endpoints = self.estimation.engine.equations.endpoints
-        logarithmic = np.array([NOISES[endpoint.distribution].logarithmic for endpoint in endpoints])
-        return logarithmic[self.events.schedule.observations.endpoint]
+        return self.estimation.engine.logged
 
     def engine_for(self, schedule: Schedule) -> Engine:
         return Engine(self.estimation.engine.equations, schedule, self.estimation.engine.machine)

@@ -1,6 +1,5 @@
 """The table of estimates."""
 
-import itertools
 import math
 from collections.abc import Iterator
 from statistics import NormalDist
@@ -90,10 +89,9 @@ def _quantities(model: Model) -> Iterator[_Quantity]:
         yield _Quantity(
             effect.name, "sd", effect.sd, effect.fixed, (0, math.inf), unit, cv, cv_of, effect.per
         )
-    covariance = model.effect_covariance()
+    correlation = model.effect_correlation()
     fixed = {name_key(link.name) for link in model.correlations if link.fixed}
-    for block in model.blocks:
-        for j, i in itertools.combinations(sorted(block), 2):
-            first, second = model.effects[j], model.effects[i]
-            name, value = f"{first.name},{second.name}", covariance[i, j] / (first.sd * second.sd)
-            yield _Quantity(name, "correlation", value, name_key(name) in fixed, (-1, 1), per=first.per)
+    for j, i in model.linked_pairs:
+        first, second = model.effects[j], model.effects[i]
+        name, value = f"{first.name},{second.name}", correlation[i, j]
+        yield _Quantity(name, "correlation", value, name_key(name) in fixed, (-1, 1), per=first.per)

@@ -34,9 +34,7 @@ def conditional_residuals(fitted: Fitted, individual_residuals: Floats, sds: Flo
     layout = estimation.engine.layout
     if not len(layout):
         return individual_residuals / sds
-    omega = estimation.model.effect_covariance()[np.ix_(layout.effect, layout.effect)]
-    variances, axes = np.linalg.eigh(omega * (layout.occasion[:, None] == layout.occasion))
-    root = axes * np.sqrt(np.maximum(variances, 0))
+    root = estimation.effect_root
     schedule = fitted.events.schedule
     slopes_per_sample = len(layout) * len(estimation.model.endpoints) * len(schedule.time) // len(sds)
     result = np.full(len(sds), np.nan)

@@ -107,8 +107,7 @@ def _summarise(
 ) -> tuple[list[dict[str, Any]], Floats]:
     observations = fitted.events.schedule.observations
     value, side = observations.value, observations.censoring
-    least = np.where(side > 0, observations.limit, value)
-    most = np.where(side < 0, observations.limit, value)
+    least, most = observations.intervals()
     # Against the strictest limit every sample is known to be in or out, whichever assay it had.
     limits = {
         sign: float(sign * np.max(sign * value[samples][side[samples] == sign]))

@@ -9,6 +9,7 @@ import numpy as np
 from kinfold import jit
 from kinfold.arrays import Flags, Indices
 from kinfold.data.schedule import Schedule
+from kinfold.engine.distributions import NOISES
 from kinfold.engine.effects import layout_of
 from kinfold.engine.plan import plan_for
 from kinfold.engine.status import MOST_OPEN_DOSES, Status
@@ -63,6 +64,12 @@ class Engine:
             "tolerance": np.array([tolerance]),
             "slots": _FIRST_SLOTS,
         }
+
+    @property
+    def logged(self) -> Flags:
+        """Per scored row: whether its noise is added to the logarithm."""
+        by_endpoint = np.array([NOISES[each.distribution].logarithmic for each in self.equations.endpoints])
+        return by_endpoint[self.schedule.observations.endpoint]
 
     def _order(self, subjects: Indices) -> Indices:
         """Lanes run in step, so like goes with like; the longest go first, to keep all threads busy."""

@@ -10,7 +10,6 @@ from kinfold import jit
 from kinfold.arrays import Flags, Floats, Indices
 from kinfold.data import Events
 from kinfold.engine import Engine, Status, require_solved
-from kinfold.engine.distributions import NOISES
 from kinfold.errors import AnalysisError, InputError
 from kinfold.estimate import laplace
 from kinfold.estimate.covariance import CovarianceKind, condition_number, covariance_in_space
@@ -49,6 +48,8 @@ class Estimation:
     shares: Floats
     effects: Floats
     effect_covariances: Floats
+    # Times its transpose, the population's variance of one subject's random effects.
+    effect_root: Floats
     trace: tuple[float, ...]
     evaluations: int
     warnings: tuple[str, ...]
@@ -127,6 +128,7 @@ def estimate(
         shares=best.shares,
         effects=best.effects,
         effect_covariances=root @ objective.curvature_inverse(best.modes) @ root.T,
+        effect_root=root,
         trace=trace,
         evaluations=objective.evaluations,
         warnings=tuple(warnings),
@@ -233,10 +235,7 @@ def _chosen(names: tuple[str, ...], flags: Flags) -> tuple[str, ...]:
 def _log_jacobian(engine: Engine) -> float:
     """What turns the objective for log DV into that for DV."""
     observations = engine.schedule.observations
-    logged = np.array([NOISES[endpoint.distribution].logarithmic for endpoint in engine.equations.endpoints])
-    return 2 * float(
-        np.log(observations.value[logged[observations.endpoint] & (observations.censoring == 0)]).sum()
-    )
+    return 2 * float(np.log(observations.value[engine.logged & (observations.censoring == 0)]).sum())
 
 
 def _shrinkage(engine: Engine, effects: Floats, names: list[str], sds: Floats) -> dict[str, float]:

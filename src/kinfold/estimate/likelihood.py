@@ -20,13 +20,9 @@ def observation_arguments(engine: Engine) -> dict[str, object]:
     observations = engine.schedule.observations
     of_step = np.full(len(engine.schedule.time), -1, np.int32)
     of_step[observations.step] = np.arange(len(observations.step))
-    lower = np.where(observations.censoring > 0, observations.limit, observations.value)
-    upper = np.where(observations.censoring < 0, observations.limit, observations.value)
-    for position, endpoint in enumerate(engine.equations.endpoints):
-        if NOISES[endpoint.distribution].logarithmic:
-            own = observations.endpoint == position
-            with np.errstate(divide="ignore"):
-                lower[own], upper[own] = np.log(np.maximum(lower[own], 0)), np.log(upper[own])
+    (lower, upper), logged = observations.intervals(), engine.logged
+    with np.errstate(divide="ignore"):
+        lower[logged], upper[logged] = np.log(np.maximum(lower[logged], 0)), np.log(upper[logged])
     return {"observation": of_step, "endpoint": observations.endpoint, "lower": lower, "upper": upper}
 
 

@@ -1,6 +1,5 @@
 """The estimated quantities as one unconstrained vector: parameters, standard deviations, correlations."""
 
-import itertools
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,7 +44,7 @@ class Natural:
 class Space:
     def __init__(self, model: Model, layout: EffectLayout) -> None:
         self.free = np.array([k for k, p in enumerate(model.parameters) if not p.fixed], np.int32)
-        self._values = np.array([p.value for p in model.parameters], float)
+        self._values = model.parameter_values()
         lower = np.array([model.parameters[k].lower for k in self.free], float)
         upper = np.array([model.parameters[k].upper for k in self.free], float)
         # A parameter is `origin + reach * exp(x)` with one bound, or `origin + reach * expit(x)` with two.
@@ -57,10 +56,7 @@ class Space:
         self._sds = np.array([effect.sd for effect in model.effects], float)
         self._free_sds = [k for k, effect in enumerate(model.effects) if not effect.fixed]
         lines = {frozenset((line.first, line.second)): line for line in model.correlations if line.fixed}
-        self.pairs = sorted(
-            ((j, i) for block in model.blocks for j, i in itertools.combinations(sorted(block), 2)),
-            key=lambda pair: pair[::-1],
-        )
+        self.pairs = sorted(model.linked_pairs, key=lambda pair: pair[::-1])
         self._fixed_pairs = {
             (j, i): line for j, i in self.pairs if (line := lines.get(frozenset((effects[j], effects[i]))))
         }
@@ -95,10 +91,7 @@ class Space:
         odds = np.where(self._between, share / np.maximum(1 - share, 1e-15), share)
         coordinates = [*np.where(self._bounded, np.log(odds), x), *np.log(self._sds[self._free_sds])]
         if self._free_pairs:
-            scale = np.where(self._sds > 0, self._sds, 1)
-            correlation = model.effect_covariance() / np.outer(scale, scale)
-            np.fill_diagonal(correlation, 1)
-            root = np.linalg.cholesky(correlation)
+            root = np.linalg.cholesky(model.effect_correlation())
             coordinates += [np.arctanh(root[i, j] / np.linalg.norm(root[i, j:])) for j, i in self._free_pairs]
         return np.array(coordinates, float)
 

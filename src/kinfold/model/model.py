@@ -1,5 +1,6 @@
 """A checked model, and the edits that change its numbers but not its equations."""
 
+import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -70,6 +71,21 @@ class Model:
     def blocks(self) -> tuple[tuple[int, ...], ...]:
         """The positions in `effects` of each group that correlations link, lone effects included."""
         return linked_blocks(self.effects, self.correlations)
+
+    @property
+    def linked_pairs(self) -> list[tuple[int, int]]:
+        """Every pair of positions in `effects` within a block, the earlier first."""
+        return [pair for block in self.blocks for pair in itertools.combinations(block, 2)]
+
+    def parameter_values(self) -> Floats:
+        return np.array([parameter.value for parameter in self.parameters], float)
+
+    def effect_correlation(self) -> Floats:
+        """Of shape (effects, effects). An effect whose SD is 0 is correlated with no other."""
+        scale = np.array([effect.sd or 1.0 for effect in self.effects])
+        correlation: Floats = self.effect_covariance() / np.outer(scale, scale)
+        np.fill_diagonal(correlation, 1)
+        return correlation
 
     def effect_covariance(self) -> Floats:
         """The variances and covariances of the random effects, of shape (effects, effects)."""

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kinfold import jit
-from kinfold.arrays import Floats
+from kinfold.arrays import Floats, Indices
 from kinfold.data import Events
 from kinfold.data.table import counted
 from kinfold.errors import InputError
@@ -37,7 +37,7 @@ class Exposure:
     """
 
     # Positions in `Schedule.subjects`, and the subject's periods counted from 1.
-    subject: Positions
+    subject: Indices
     period: Positions
     auc: Floats
     peak: Floats
@@ -82,7 +82,7 @@ def simulate_exposure(
         batches.append(_measure(probes, model.equations, node, pieces))
     auc, peak, peak_time, trough = np.concatenate(batches, axis=1).reshape(4, replicates, len(first))
 
-    subject = schedule.starts.searchsorted(first, side="right") - 1
+    subject = schedule.subject_of(first)
     resets = schedule.reset.cumsum()
     period = resets[first] - resets[schedule.starts[subject]] + 1
     return Exposure(subject, period, auc, peak, peak_time, trough, warnings)
@@ -101,7 +101,7 @@ def _covering_periods(
     if not covers.any():
         raise InputError(f"{events.name}: no subject has an exposure over {window}, as {cause}.")
     overlaps = (last > first) & (schedule.time[stop - 1] >= start)
-    subject = schedule.starts.searchsorted(first, side="right") - 1
+    subject = schedule.subject_of(first)
     missed = first[~covers & (overlaps | ~np.isin(subject, subject[covers]))]
     warnings = [
         f"There is no exposure over {window} for {counted(len(missed), 'period')}, as {cause}. "

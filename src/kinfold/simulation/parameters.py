@@ -98,7 +98,7 @@ def _entry(model: Model, sets: ParameterSets, name: str) -> Floats:
 def _sets(model: Model, names: tuple[str, ...], drawn: Floats) -> ParameterSets:
     """The model's numbers with the columns of `drawn` in place of those named."""
     sets = ParameterSets(
-        np.tile(np.array([parameter.value for parameter in model.parameters], float), (len(drawn), 1)),
+        np.tile(model.parameter_values(), (len(drawn), 1)),
         np.tile(np.array([effect.sd for effect in model.effects], float), (len(drawn), 1)),
         np.tile(np.eye(len(model.effects)), (len(drawn), 1, 1)),
     )

@@ -32,7 +32,7 @@ class Probes:
     ) -> None:
         self._events, self._population, self._machine = events, population, machine
         self._replicate = replicate
-        self._subject = (events.schedule.starts.searchsorted(first, side="right") - 1).astype(np.int32)
+        self._subject = events.schedule.subject_of(first)
         lengths = last - first + 1
         self._starts = np.append(0, lengths.cumsum())
         # For the steps of all jobs in turn: the job, and the step in the table's schedule.

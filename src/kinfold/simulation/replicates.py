@@ -96,7 +96,7 @@ def simulate_replicates(
         typical=False,
     )
     named, endpoints = nodes_named(model, outputs), model.equations.endpoints
-    nodes = [node for e in endpoints for node in (e.prediction, e.scale, e.degrees) if node is not None]
+    nodes = model.equations.endpoint_nodes
     predictions, observations, *others = np.full((2 + len(named), replicates, row_count(events)), np.nan)
     assay = _Assay(population, events)
     for numbers, values in _batches(population, events, machine, [*nodes, *named.values()]):
@@ -186,7 +186,7 @@ class _Assay:
         schedule = events.schedule
         self._population, self._everyone = population, np.arange(len(schedule.subjects), dtype=np.int32)
         steps = np.flatnonzero(schedule.row >= 0)
-        self._subject = schedule.starts.searchsorted(steps, side="right") - 1
+        self._subject = schedule.subject_of(steps)
         observed = events.is_observation
         other = sampling_rows(events) & ~observed
         self._rows = [

@@ -11,7 +11,6 @@ from kinfold.data.table import counted
 from kinfold.engine import Engine, predict
 from kinfold.engine.structure import structure_of
 from kinfold.model import Model
-from kinfold.simulation.parameters import own_parameters
 from kinfold.simulation.replicates import locate_row
 
 
@@ -29,7 +28,7 @@ def validity_warnings(model: Model, events: Events, machine: jit.Machine) -> Ite
         return
     nodes = [model.nodes_by_name[name] for name in model.ranges]
     engine = Engine(model.equations, schedule, machine)
-    typical = predict(engine, nodes, own_parameters(model).values[0]).values[:, schedule.row >= 0]
+    typical = predict(engine, nodes, model.parameter_values()).values[:, schedule.row >= 0]
     for (name, (low, high)), values in zip(model.ranges.items(), typical, strict=True):
         if (outside := (values < low) | (values > high)).any():
             yield (
