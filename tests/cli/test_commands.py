@@ -24,12 +24,11 @@ def launch(*arguments, **options):
     return subprocess.run([sys.executable, *arguments], text=True, stderr=subprocess.PIPE, **options)
 
 
-@pytest.mark.parametrize("name", ["demo", "check", "simulate", "fit"])
-def test_a_command_has_the_options_of_its_function(name):
-    command, function = (
-        set(inspect.signature(getattr(home, name)).parameters) for home in (commands, kinfold)
-    )
-    assert command - {"json"} == function - {"progress"}
+@pytest.mark.parametrize("registered", commands.app.registered_commands, ids=lambda c: c.callback.__name__)
+def test_a_command_has_the_options_of_its_function(registered):
+    function = getattr(kinfold, registered.callback.__name__)
+    options, keywords = (set(inspect.signature(each).parameters) for each in (registered.callback, function))
+    assert options - {"json"} == keywords - {"progress"}
 
 
 def test_help_loads_no_numerical_library():

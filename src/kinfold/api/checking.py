@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from kinfold.api.inputs import SEED, Codes, DataLike, Inputs, Names, gather
+from kinfold.api.inputs import SEED, Additions, Codes, DataLike, Inputs, Names, gather
 from kinfold.api.models import ModelLike, Settings
 from kinfold.api.results import Contents, PathName, Result
 from kinfold.api.summary import Grid, Summary
@@ -65,6 +65,7 @@ def check(
     model: ModelLike,
     data: "DataLike | None" = None,
     *,
+    add: Additions = None,
     set: Settings = None,
     columns: Pairs | None = None,
     levels: Pairs | None = None,
@@ -86,7 +87,7 @@ def check(
     A table that holds measurements is held to the rules of a fit. The keywords are those of `fit`.
     """
     inputs = gather(
-        model, set, options, seed, threads, columns=columns, levels=levels, units=units, where=where,
+        model, add, set, options, seed, threads, columns=columns, levels=levels, units=units, where=where,
         missing=missing, encoding=encoding, delimiter=delimiter, sheet=sheet, names=names,
     )  # fmt: skip
     checked, warnings = inputs.with_settings(inputs.model), list(inputs.warnings)

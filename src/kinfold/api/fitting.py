@@ -5,8 +5,8 @@ from typing import get_args
 
 from kinfold import estimate as estimation_layer
 from kinfold.api.fit_result import Fit
-from kinfold.api.folders import FIT_TABLES
-from kinfold.api.inputs import SEED, Codes, DataLike, Names, gather, listed
+from kinfold.api.folders import FIT_TABLES, FITTED
+from kinfold.api.inputs import SEED, Additions, Codes, DataLike, Names, gather, listed
 from kinfold.api.models import ModelLike, Settings, find_model, started_from
 from kinfold.api.results import Contents, PathName
 from kinfold.data.options import Pairs
@@ -16,7 +16,7 @@ from kinfold.simulation import extrapolation_warnings, validity_warnings
 
 Progress = Callable[[int, float], None]
 
-FIT_CONTENTS = Contents("fit", FIT_TABLES, has_model=True, is_fit=True)
+FIT_CONTENTS = Contents("fit", FIT_TABLES, has_model=True, others=(FITTED,))
 
 
 def fit(
@@ -25,6 +25,7 @@ def fit(
     *,
     method: Method = "focei",
     start_from: ModelLike | None = None,
+    add: Additions = None,
     set: Settings = None,
     fix: Names = None,
     estimate: bool = True,
@@ -63,7 +64,7 @@ def fit(
         if value not in choices:
             raise InputError(f"This version has no {option} {value}. Choose from {', '.join(choices)}.")
     inputs = gather(
-        model, set, options, seed, threads, columns=columns, levels=levels, units=units, where=where,
+        model, add, set, options, seed, threads, columns=columns, levels=levels, units=units, where=where,
         missing=missing, encoding=encoding, delimiter=delimiter, sheet=sheet, names=names,
     )  # fmt: skip
     initial, fixed, warnings, others = inputs.model, listed(fix), list(inputs.warnings), {}

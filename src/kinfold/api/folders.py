@@ -8,6 +8,7 @@ from kinfold.errors import InputError
 
 FORMAT = 1
 RESULT, REPORT, FITTED = "result.json", "report.html", "fitted.kin"
+REDUCED = "reduced.kin"
 FIT_TABLES = ("rows", "parameters", "individuals", "vpc")
 SIMULATION_TABLES = ("simulation", "exposure")
 

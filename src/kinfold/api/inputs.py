@@ -14,13 +14,14 @@ from kinfold.api.provenance import Origin, Source
 from kinfold.api.results import PathName
 from kinfold.data import DataOptions, Events, data_options, read_events, read_options
 from kinfold.errors import InputError
-from kinfold.model import Model
+from kinfold.model import Model, extend_model
 
 if TYPE_CHECKING:
     import pandas as pd
 
 DataLike: TypeAlias = "PathName | pd.DataFrame"
 Names = str | Iterable[str] | None
+Additions = PathName | Iterable[PathName] | None
 Codes = str | float | Iterable[str | float] | None
 
 SEED = 1
@@ -59,6 +60,7 @@ class Inputs:
 
 def gather(
     model: ModelLike,
+    additions: Additions,
     settings: Settings,
     options: PathName | None,
     seed: int,
@@ -68,12 +70,17 @@ def gather(
     """`reading` holds the keywords of `data_options`, which add to those in the file `options`."""
     found = find_model(model)
     sources, base = {"model": found.source}, DataOptions()
+    extended = found.model
+    for count, path in enumerate(
+        [additions] if isinstance(additions, str | os.PathLike) else additions or ()
+    ):
+        extended = extend_model(extended, path)
+        sources[f"add_{count + 1}"] = _file_source(path)
     if options is not None:
         base = read_options(options)
-        digest = hashlib.sha256(Path(options).read_bytes()).hexdigest()
-        sources["options"] = Source(os.fspath(options), lambda: digest, (Path(options).absolute(),))
+        sources["options"] = _file_source(options)
     return Inputs(
-        model=found.model,
+        model=extended,
         settings=settings_of(settings),
         reading=data_options(base, **reading),
         machine=jit.Machine(None if threads is None else whole("--threads", threads, 1, MOST_THREADS)),
@@ -81,6 +88,11 @@ def gather(
         sources=sources,
         warnings=found.warnings,
     )
+
+
+def _file_source(path: PathName) -> Source:
+    digest = hashlib.sha256(Path(path).read_bytes()).hexdigest()
+    return Source(os.fspath(path), lambda: digest, (Path(path).absolute(),))
 
 
 def whole(option: str, value: object, lowest: int, highest: int) -> int:

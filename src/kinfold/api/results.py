@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from kinfold.api.destination import Destination, Writer
-from kinfold.api.folders import FITTED, FORMAT, REPORT, RESULT
+from kinfold.api.folders import FITTED, FORMAT, REDUCED, REPORT, RESULT
 from kinfold.api.provenance import Origin, Provenance
 from kinfold.api.records import json_text, plain
 from kinfold.api.summary import Summary
@@ -30,13 +30,13 @@ class Contents:
     command: str
     tables: Sequence[str] = ()
     has_model: bool = False
-    # The model goes into the folder too.
-    is_fit: bool = False
+    # What a folder gets besides the tables, the report and the result.
+    others: Sequence[str] = ()
 
     @property
     def files(self) -> list[str]:
         """The result comes last: once it is there, so is the rest."""
-        return [*(f"{table}.csv" for table in self.tables), *[FITTED] * self.is_fit, REPORT, RESULT]
+        return [*(f"{table}.csv" for table in self.tables), *self.others, REPORT, RESULT]
 
     def destination(self, out: PathName, force: bool, origin: Origin) -> Destination:
         if not str(out):
@@ -112,7 +112,7 @@ class Result(ABC):
                 f"{name}.csv": lambda path, name=name: write_csv(self._table(name), path)
                 for name in self._contents.tables
             },
-            FITTED: lambda path: write_text(path, self.model.to_text()),
+            **dict.fromkeys((FITTED, REDUCED), lambda path: write_text(path, self.model.to_text())),
             REPORT: lambda path: write_text(path, self._report()),
             RESULT: lambda path: write_text(path, json_text(self.to_dict() | listing)),
         }

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from kinfold.api.folders import SIMULATION_TABLES
-from kinfold.api.inputs import SEED, Codes, DataLike, Names, gather, listed, whole
+from kinfold.api.inputs import SEED, Additions, Codes, DataLike, Names, gather, listed, whole
 from kinfold.api.models import ModelLike, Settings
 from kinfold.api.results import Contents, PathName, Result
 from kinfold.api.simulated_tables import RESERVED, exposure_table, row_table
@@ -83,6 +83,7 @@ def simulate(
     output: Names = None,
     exposure: Names = None,
     exposure_of: Names = None,
+    add: Additions = None,
     set: Settings = None,
     columns: Pairs | None = None,
     levels: Pairs | None = None,
@@ -107,7 +108,7 @@ def simulate(
     the names in `exposure_of`, are found. The other keywords are those of `fit`.
     """
     inputs = gather(
-        model, set, options, seed, threads, columns=columns, levels=levels, units=units, where=where,
+        model, add, set, options, seed, threads, columns=columns, levels=levels, units=units, where=where,
         missing=missing, encoding=encoding, delimiter=delimiter, sheet=sheet, names=names,
     )  # fmt: skip
     chosen, machine = inputs.with_settings(inputs.model), inputs.machine

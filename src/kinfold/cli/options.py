@@ -1,8 +1,13 @@
 """The arguments and options that several commands take."""
 
+import functools
+import inspect
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from typer import Argument, Option
+
+from kinfold.cli.running import run
 
 
 def repeated(flag: str, example: str, text: str) -> Any:
@@ -15,25 +20,63 @@ Model = Annotated[
     str, Argument(metavar="MODEL", help="A .kin file, a fit's folder, or a bundled model's name.")
 ]
 Data = Annotated[str, Argument(metavar="DATA", help="An event table: CSV, another delimited file, or Excel.")]
-Set = Annotated[Texts, repeated("--set", "NAME=VALUE", "Another value for a parameter, or SD for an effect.")]
 
-Columns = Annotated[Texts, repeated("--column", "DV=CONC", "Which column plays a role.")]
-Levels = Annotated[Texts, repeated("--level", "SEX:M=male", "What a code means.")]
-Units = Annotated[Texts, repeated("--unit", "SCR=umol/L", "A column's unit, to convert from.")]
-Where = Annotated[Texts, repeated("--where", "CONDITION", "Keep only these rows, as in 'OCC == 1'.")]
-Missing = Annotated[Texts, repeated("--missing", "CODE", "A code for missing values, as -99 or WT=0.")]
-Encoding = Annotated[str | None, Option(metavar="NAME", help="The table's text encoding.")]
-Delimiter = Annotated[str | None, Option(metavar="CHARACTER", help="A character, or tab or space.")]
-Sheet = Annotated[str | None, Option(metavar="NAME", help="A workbook's sheet, by name or position.")]
-Names = Annotated[str | None, Option(metavar="ID,TIME,...", help="Column names for a table without them.")]
-Options = Annotated[
-    str | None, Option(metavar="FILE.toml", help="A file of the options for reading the table.")
-]
 
-Out = Annotated[
-    str | None, Option(metavar="PATH", help="A .csv or .kin file, or else a folder for everything.")
-]
-Force = Annotated[bool, Option("--force", help="Replace an earlier result.")]
-Json = Annotated[bool, Option("--json", help="Print the result as one JSON document.")]
-Seed = Annotated[int | None, Option(metavar="N", help="Of all random numbers.  [default: 1]")]
-Threads = Annotated[int | None, Option(metavar="N", help="Changes no result.  [default: every core]")]
+def _of_analyses(
+    add: Annotated[Texts, repeated("--add", "FILE.kin", "More lines for the model.")] = None,
+    set: Annotated[
+        Texts, repeated("--set", "NAME=VALUE", "Another value for a parameter, or SD for an effect.")
+    ] = None,
+    columns: Annotated[Texts, repeated("--column", "DV=CONC", "Which column plays a role.")] = None,
+    levels: Annotated[Texts, repeated("--level", "SEX:M=male", "What a code means.")] = None,
+    units: Annotated[Texts, repeated("--unit", "SCR=umol/L", "A column's unit, to convert from.")] = None,
+    where: Annotated[
+        Texts, repeated("--where", "CONDITION", "Keep only these rows, as in 'OCC == 1'.")
+    ] = None,
+    missing: Annotated[
+        Texts, repeated("--missing", "CODE", "A code for missing values, as -99 or WT=0.")
+    ] = None,
+    encoding: Annotated[str | None, Option(metavar="NAME", help="The table's text encoding.")] = None,
+    delimiter: Annotated[
+        str | None, Option(metavar="CHARACTER", help="A character, or tab or space.")
+    ] = None,
+    sheet: Annotated[
+        str | None, Option(metavar="NAME", help="A workbook's sheet, by name or position.")
+    ] = None,
+    names: Annotated[
+        str | None, Option(metavar="ID,TIME,...", help="Column names for a table without them.")
+    ] = None,
+    options: Annotated[
+        str | None, Option(metavar="FILE.toml", help="A file of the options for reading the table.")
+    ] = None,
+    out: Annotated[
+        str | None, Option(metavar="PATH", help="A .csv or .kin file, or else a folder for everything.")
+    ] = None,
+) -> None:
+    """The options of every command that takes a model."""
+
+
+def _of_all(
+    force: Annotated[bool, Option("--force", help="Replace an earlier result.")] = False,
+    json: Annotated[bool, Option("--json", help="Print the result as one JSON document.")] = False,
+    seed: Annotated[int | None, Option(metavar="N", help="Of all random numbers.  [default: 1]")] = None,
+    threads: Annotated[
+        int | None, Option(metavar="N", help="Changes no result.  [default: every core]")
+    ] = None,
+) -> None:
+    """The options of every command."""
+
+
+def completed(declared: Callable[..., None]) -> Callable[..., None]:
+    """The command that a function declares by its name, parameters and docstring, with the shared options."""
+    takes_model = "model" in inspect.signature(declared).parameters
+    groups = (declared, _of_analyses, _of_all) if takes_model else (declared, _of_all)
+    parameters = [each for group in groups for each in inspect.signature(group).parameters.values()]
+
+    @functools.wraps(declared)
+    def command(**keywords: object) -> None:
+        run(declared.__name__, keywords)
+
+    vars(command)["__signature__"] = inspect.Signature(parameters)
+    command.__annotations__ = {each.name: each.annotation for each in parameters}
+    return command

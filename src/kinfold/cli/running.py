@@ -1,5 +1,7 @@
 """Runs a command, prints its result, and turns each way of failing into a message and an exit status."""
 
+import inspect
+import math
 import os
 import sys
 from collections.abc import Iterator, Mapping
@@ -18,13 +20,15 @@ _INTERRUPTED = 130
 _CLEAR_LINE = "\r\x1b[K"
 
 
-def run(command: str, parameters: Mapping[str, Any], *, has_progress: bool = False) -> None:
+def run(command: str, parameters: Mapping[str, Any]) -> None:
     """An option that was not given is left to the function's default."""
     keywords = {name: value for name, value in parameters.items() if value is not None}
     as_json = keywords.pop("json")
     try:
-        with _progress_line(has_progress and sys.stderr.isatty()) as progress:
-            result = getattr(kinfold, command)(**keywords, **progress)
+        with _progress_line(sys.stderr.isatty()) as progress:
+            function = getattr(kinfold, command)
+            reports = "progress" in inspect.signature(function).parameters
+            result = function(**keywords, **(progress if reports else {}))
         written = f"\n\nWritten to {printable(keywords['out'])}" if "out" in keywords else ""
         _print(result.to_json() if as_json else f"{result!r}{written}\n")
     except KinfoldError as error:
@@ -58,14 +62,17 @@ def _fail(message: str, status: int) -> NoReturn:
 
 @contextmanager
 def _progress_line(shown: bool) -> Iterator[dict[str, Any]]:
-    """Gives the keyword that reports a fit's steps, and wipes the line afterwards."""
+    """Gives the keyword that reports a command's steps, and wipes the line afterwards."""
 
     def show(text: str) -> None:
         if shown:
             print(_CLEAR_LINE + text, end="", file=sys.stderr, flush=True)
 
+    def report(step: int, objective: float) -> None:
+        show(f"Step {step}" if math.isnan(objective) else f"Step {step}: objective {objective:.3f}")
+
     show("Reading and compiling")
     try:
-        yield {"progress": lambda step, ofv: show(f"Step {step}: objective {ofv:.3f}")} if shown else {}
+        yield {"progress": report} if shown else {}
     finally:
         show("")

@@ -12,9 +12,9 @@ from kinfold.model import Parameter
 
 def within_support(parameter: Parameter) -> Parameter:
     """The parameter, bounded to where its prior allows."""
-    if parameter.prior is None or parameter.prior.kind == "normal":
+    if parameter.prior is None:
         return parameter
-    low, high = parameter.prior.arguments.get("low", 0.0), parameter.prior.arguments.get("high", math.inf)
+    low, high = parameter.prior.support
     return replace(parameter, lower=max(parameter.lower, low), upper=min(parameter.upper, high))
 
 
@@ -25,7 +25,9 @@ def penalty(parameters: Sequence[Parameter], values: Floats) -> Floats:
         prior = parameter.prior
         if prior is None or prior.kind == "uniform":
             continue
-        if prior.kind == "lognormal":
+        if prior.kind == "loguniform":
+            terms[:2, position] = 2 * np.log(value), 2 / value
+        elif prior.kind == "lognormal":
             variance = math.log1p(prior.arguments["cv"] ** 2)
             distance = np.log(value / prior.arguments["median"])
             slope = (2 * distance / variance + 2) / value

@@ -1,17 +1,29 @@
 """What a model is: its text, its checked declarations, and its equations."""
 
-from kinfold.model.declarations import Correlation, Effect, Parameter, Prior, Seen, Uncertainty
+from kinfold.model.declarations import (
+    BlockPrior,
+    Correlation,
+    Effect,
+    Order,
+    Parameter,
+    Prior,
+    Seen,
+    Uncertainty,
+)
 from kinfold.model.model import Model
-from kinfold.model.reading import parse_model, read_model
+from kinfold.model.reading import extend_model, parse_model, read_model
 
 __all__ = [
+    "BlockPrior",
     "Correlation",
     "Effect",
     "Model",
+    "Order",
     "Parameter",
     "Prior",
     "Seen",
     "Uncertainty",
+    "extend_model",
     "parse_model",
     "read_model",
 ]

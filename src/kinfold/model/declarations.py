@@ -10,7 +10,7 @@ import numpy as np
 from kinfold.arrays import Floats
 from kinfold.errors import InputError
 
-PriorKind = Literal["normal", "lognormal", "halfnormal", "uniform"]
+PriorKind = Literal["normal", "lognormal", "halfnormal", "uniform", "loguniform"]
 
 # What a column held in the fitted data: its lowest and highest number, or its text levels.
 Seen = tuple[float, float] | tuple[str, ...]
@@ -30,8 +30,37 @@ class Prior:
         for name, value in self.arguments.items():
             if name in ("sd", "median", "cv") and not value > 0:
                 raise InputError(f"A prior's {name} must be above 0.")
-        if self.kind == "uniform" and not self.arguments["low"] < self.arguments["high"]:
-            raise InputError("A uniform prior's low must be below its high.")
+        if "low" in self.arguments and not self.arguments["low"] < self.arguments["high"]:
+            raise InputError(f"A {self.kind} prior's low must be below its high.")
+        if self.kind == "loguniform" and not self.arguments["low"] > 0:
+            raise InputError("A loguniform prior's low must be above 0.")
+
+    @property
+    def support(self) -> tuple[float, float]:
+        low = -math.inf if self.kind == "normal" else self.arguments.get("low", 0.0)
+        return low, self.arguments.get("high", math.inf)
+
+
+@dataclass(frozen=True)
+class BlockPrior:
+    """A prior on one whole block of random effects.
+
+    `lkj` has a `shape`, and is on the correlations. `inverse_wishart` has `df` and `scale`, and is on the
+    variance matrix; its scale matrix is `scale` times the identity.
+    """
+
+    effects: tuple[str, ...]
+    kind: Literal["lkj", "inverse_wishart"]
+    arguments: Mapping[str, float] = field(hash=False)
+
+
+@dataclass(frozen=True)
+class Order:
+    """`smaller` < `larger`, for two names. `ratio` is the node of larger / smaller, as a pure number."""
+
+    smaller: str
+    larger: str
+    ratio: int
 
 
 @dataclass(frozen=True)
@@ -73,6 +102,8 @@ class Effect:
     sd: float
     fixed: bool = False
     per: str | None = None
+    # On the SD.
+    prior: Prior | None = None
 
     def __post_init__(self) -> None:
         if not (self.sd >= 0 and math.isfinite(self.sd * self.sd)):

@@ -10,7 +10,16 @@ import numpy as np
 from kinfold.arrays import Floats
 from kinfold.data.needs import CovariateNeed, EndpointNeed, Needs, StateNeed
 from kinfold.errors import InputError
-from kinfold.model.declarations import Correlation, Effect, Parameter, Seen, Uncertainty, name_key
+from kinfold.model.declarations import (
+    BlockPrior,
+    Correlation,
+    Effect,
+    Order,
+    Parameter,
+    Seen,
+    Uncertainty,
+    name_key,
+)
 from kinfold.model.equations import Equations
 from kinfold.model.faults import suggestion
 from kinfold.model.printing import Editable, Layout, write_model
@@ -26,6 +35,8 @@ class Model:
     parameters: tuple[Parameter, ...]
     effects: tuple[Effect, ...]
     correlations: tuple[Correlation, ...]
+    block_priors: tuple[BlockPrior, ...]
+    orders: tuple[Order, ...]
     needs: Needs
     # The unknown functions of time that `input` lines declare.
     inputs: tuple[str, ...]

@@ -23,6 +23,7 @@ _PRIORS = {
     "lognormal": ("median", "cv"),
     "halfnormal": ("sd",),
     "uniform": ("low", "high"),
+    "loguniform": ("low", "high"),
 }
 _NOISES = {"normal": ("sd",), "lognormal": ("sd",), "student": ("df", "scale")}
 _DOSE_MODIFIERS = ("lag", "bioavailability", "duration", "rate")

@@ -23,6 +23,16 @@ from kinfold.model.variability import check_link, check_positive_definite
 def read_model(path: str | os.PathLike[str]) -> Model:
     """Read a `.kin` file. Without a `model` line, the model takes the name of the file."""
     origin = os.fspath(path)
+    return parse_model(_read_text(origin), origin)
+
+
+def extend_model(model: Model, path: str | os.PathLike[str]) -> Model:
+    """The model with the lines of another file after its own."""
+    origin = os.fspath(path)
+    return parse_model(f"{model.to_text()}\n{_read_text(origin)}", f"{model.name} with {origin}")
+
+
+def _read_text(origin: str) -> str:
     try:
         with open(origin, "rb") as file:
             content = file.read(limits.FILE_SIZE + 1)
@@ -32,12 +42,11 @@ def read_model(path: str | os.PathLike[str]) -> Model:
     # Some Windows tools write UTF-16 unless they are told otherwise.
     encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
     try:
-        text = content.decode(encoding)
+        return content.decode(encoding)
     except UnicodeDecodeError as error:
         position = len(_normalised(content[: error.start].decode(encoding, "replace")))
         fault = Fault("This is not UTF-8 text. Save the file as UTF-8.", position)
         raise fault.explain(_normalised(content.decode(encoding, "replace")), origin) from None
-    return parse_model(text, origin)
 
 
 def parse_model(text: str, origin: str = "<model>") -> Model:
@@ -73,6 +82,8 @@ def _build(text: str, default_name: str) -> Model:
         parameters=tuple(parameter for _, parameter in statements.parameters),
         effects=tuple(effect for _, effect in statements.effects),
         correlations=tuple(link for _, _, link in statements.correlations),
+        block_priors=(),
+        orders=(),
         needs=lowered.needs,
         inputs=tuple(unknown.name.word for unknown in statements.inputs),
         nodes_by_name=lowered.nodes_by_name,

@@ -1,0 +1,1 @@
+"""Analyses that build on simulation and estimation. None imports another."""

@@ -1,0 +1,1 @@
+"""Reducing a model, finding what its data can identify, and scaling it to children."""

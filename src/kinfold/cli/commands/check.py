@@ -1,0 +1,12 @@
+from typing import Annotated
+
+from typer import Argument
+
+from kinfold.cli import options as shared
+
+
+def check(
+    model: shared.Model,
+    data: Annotated[str | None, Argument(metavar="[DATA]", help="An event table.")] = None,
+) -> None:
+    """Say how a model and a table are understood."""

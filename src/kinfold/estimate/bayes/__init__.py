@@ -1,0 +1,1 @@
+"""Full Bayesian fits, by the No-U-Turn sampler."""
