@@ -5,7 +5,7 @@ from typing import get_args
 
 from kinfold import estimate as estimation_layer
 from kinfold.api.fit_result import Fit
-from kinfold.api.folders import FIT_TABLES, FITTED
+from kinfold.api.folders import FITTED
 from kinfold.api.inputs import SEED, Additions, Codes, DataLike, Names, gather, listed
 from kinfold.api.models import ModelLike, Settings, find_model, started_from
 from kinfold.api.results import Contents, PathName
@@ -16,7 +16,7 @@ from kinfold.simulation import extrapolation_warnings, validity_warnings
 
 Progress = Callable[[int, float], None]
 
-FIT_CONTENTS = Contents("fit", FIT_TABLES, has_model=True, others=(FITTED,))
+FIT_CONTENTS = Contents("fit", ("rows", "parameters", "individuals", "vpc"), has_model=True, others=(FITTED,))
 
 
 def fit(

@@ -9,10 +9,9 @@ from kinfold.errors import InputError
 FORMAT = 1
 RESULT, REPORT, FITTED = "result.json", "report.html", "fitted.kin"
 REDUCED = "reduced.kin"
-FIT_TABLES = ("rows", "parameters", "individuals", "vpc")
-SIMULATION_TABLES = ("simulation", "exposure")
 
-_KNOWN = (RESULT, REPORT, FITTED, *(f"{table}.csv" for table in FIT_TABLES + SIMULATION_TABLES))
+# Every name that some command writes. Each `Contents` adds its own as its module is imported.
+OWN_FILES: set[str] = set()
 
 
 def read_result(folder: Path) -> dict[str, Any]:
@@ -39,4 +38,4 @@ def earlier_files(folder: Path) -> list[str]:
         listed = read_result(folder).get("files")
     except InputError:
         return []
-    return [name for name in _KNOWN if name in listed] if isinstance(listed, list) else []
+    return [name for name in sorted(OWN_FILES) if name in listed] if isinstance(listed, list) else []

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from kinfold.api.destination import Destination, Writer
-from kinfold.api.folders import FITTED, FORMAT, REDUCED, REPORT, RESULT
+from kinfold.api.folders import FITTED, FORMAT, OWN_FILES, REDUCED, REPORT, RESULT
 from kinfold.api.provenance import Origin, Provenance
 from kinfold.api.records import json_text, plain
 from kinfold.api.summary import Summary
@@ -25,13 +25,19 @@ PathName = str | PathLike[str]
 
 @dataclass(frozen=True)
 class Contents:
-    """What a command writes. `out` ending in .csv takes the first table, and in .kin the model."""
+    """What a command writes. `out` ending in .csv takes the first table, and in .kin the model.
+
+    Make it a constant of the command's module: --force removes only files that some `Contents` names.
+    """
 
     command: str
     tables: Sequence[str] = ()
     has_model: bool = False
     # What a folder gets besides the tables, the report and the result.
     others: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        OWN_FILES.update(self.files)
 
     @property
     def files(self) -> list[str]:

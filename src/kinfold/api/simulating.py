@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from kinfold.api.folders import SIMULATION_TABLES
 from kinfold.api.inputs import SEED, Additions, Codes, DataLike, Names, gather, listed, whole
 from kinfold.api.models import ModelLike, Settings
 from kinfold.api.results import Contents, PathName, Result
@@ -30,6 +29,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _SHOWN_ROWS = 12
+_CONTENTS = Contents("simulate", ("simulation",))
+_WITH_EXPOSURE = Contents("simulate", ("simulation", "exposure"))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -132,7 +133,7 @@ def simulate(
     draws: dict[str, Any] = {"replicates": replicates, "uncertainty": bool(uncertainty)}
     asked = {"times": grid if grid is None else grid.tolist(), "output": outputs, "exposure": windows}
     origin = inputs.origin(data, events, {"typical": bool(typical), **draws, **asked, "exposure_of": exposed})
-    contents = Contents("simulate", SIMULATION_TABLES if windows else SIMULATION_TABLES[:1])
+    contents = _WITH_EXPOSURE if windows else _CONTENTS
     if out is not None and contents.destination(out, force, origin).suffix and windows:
         raise InputError(f"{out}: with --exposure there are two tables, so --out must name a folder.")
     require_room(replicates, events, events.frame.shape[1] + len(outputs) + (1 if typical else len(RESERVED)))
