@@ -88,43 +88,54 @@ def _check_presence(fields: Fields, needs: Needs, rows: Positions) -> None:
 
 
 def _states(fields: Fields, needs: Needs, kinds: Kinds, rows: Positions) -> Indices:
-    names = [state.name for state in needs.states]
-    field = fields.roles.get("CMT")
+    compartments = needs.compartments
+    state_at = {each.position: each.state for each in compartments}
+    # By position, with -1 for a gap. No position at all, 0, means the first.
+    states = np.array([state_at.get(max(at, 1), -1) for at in range(max(state_at, default=0) + 1)], np.int32)
+    names = [needs.states[state].name for state in np.maximum(states[1:], 0)]
+    field, listing = fields.roles.get("CMT"), _listing(needs)
     if field is None:
-        _check_routes(fields, names, rows)
-        position = np.zeros(len(rows))
+        _check_routes(fields, needs, names, rows)
+        position = np.zeros(len(rows), int)
     else:
-        written = field.choices(names)
+        written = field.choices([each.name for each in compartments]).copy()
+        named = np.isnan(field.cells.floats) & ~np.isnan(written)
+        written[named] = np.array([each.position for each in compartments])[written[named].astype(int) - 1]
         field.refuse(
             written < 0,
             "which switches a compartment off in NONMEM. That is not supported; reset with EVID 3.",
         )
-        position = np.where(field.cells.missing[rows], 0, written[rows])
-        known = (position <= len(names)) & (position == np.floor(position))
-        field.refuse(rows[~known], f"but {_listing(names)}. Say which it means with --level CMT:CODE=STATE.")
+        chosen = np.where(field.cells.missing[rows], 0, written[rows])
+        known = np.isin(chosen, [0, *state_at])
+        field.refuse(rows[~known], f"but {listing}. Say which it means with --level CMT:CODE=STATE.")
         field.warn_of_shared_choices(rows, written, names)
+        position = chosen.astype(int)
     if kinds.coded_state is not None:
         coded, evid = kinds.coded_state[rows], fields.roles["EVID"]
-        evid.refuse(rows[coded > len(names)], f"an old rxode2 code for a state, but {_listing(names)}.")
+        evid.refuse(rows[~np.isin(coded, [0, *state_at])], f"an old rxode2 code for a state, but {listing}.")
         evid.refuse(
-            rows[(coded > 0) & (position > 0) & (coded != position)],
+            rows[(coded > 0) & (position > 0) & (states[coded.astype(int)] != states[position])],
             "an old rxode2 code that names another state than CMT. To follow CMT, give --level EVID:CODE=1.",
         )
-        position = np.maximum(position, coded)
-    return np.maximum(position - 1, 0).astype(np.int32)
+        position = np.maximum(position, coded.astype(int))
+    return states[position]
 
 
-def _listing(names: list[str]) -> str:
-    return "the model's states are " + ", ".join(f"{number} {name}" for number, name in enumerate(names, 1))
+def _listing(needs: Needs) -> str:
+    stated = {number: name for state in needs.states for name, number in state.holds}
+    names = {each.position: needs.states[each.state].name for each in needs.compartments}
+    return "the model's states are " + ", ".join(
+        f"{number} {stated.get(number, names[number])}" for number in sorted(names)
+    )
 
 
-def _check_routes(fields: Fields, names: list[str], rows: Positions) -> None:
+def _check_routes(fields: Fields, needs: Needs, names: list[str], rows: Positions) -> None:
     """Monolix numbers routes, and only the user knows which state each one enters."""
-    if len(names) < 2 or "CMT" in fields.headers.mapping:
+    if len(needs.states) < 2 or "CMT" in fields.headers.mapping:
         return
     for header, cells in fields.table.columns.items():
         if spelling(header) in ("ADM", "ADMINISTRATIONID"):
-            advice = f"Map it: --column CMT={header} --level CMT:1=STATE; {_listing(names)}."
+            advice = f"Map it: --column CMT={header} --level CMT:1=STATE; {_listing(needs)}."
             for row in rows[(cells.floats[rows] != 1) & ~cells.missing[rows]][:1]:
                 fields.table.fail(
                     f"{header} is {cells.cell(row)}, which is a route, not a state. {advice}", row

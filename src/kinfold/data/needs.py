@@ -1,7 +1,7 @@
 """What a model asks of an event table."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Between = Literal["next", "previous", "linear"]
 
@@ -34,6 +34,9 @@ class StateNeed:
     starts_at_zero: bool = True
     # The covariates and occasion columns on which its bioavailability or modelled rate depends.
     entry_columns: tuple[str, ...] = ()
+    # The CMT number that the model states for it, and other names that reach it, with theirs.
+    position: int | None = None
+    holds: tuple[tuple[str, int | None], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,14 @@ class EndpointNeed:
     positive: bool = False
 
 
+class Compartment(NamedTuple):
+    name: str
+    # Counted from 1. Names without a position of their own share their state's first.
+    position: int
+    # The index in `Needs.states`.
+    state: int
+
+
 @dataclass(frozen=True)
 class Needs:
     time_unit: str | None
@@ -53,3 +64,16 @@ class Needs:
     covariates: tuple[CovariateNeed, ...] = ()
     # The columns within which random effects are drawn anew, or PER_DOSE.
     occasions: tuple[str, ...] = ()
+
+    @property
+    def compartments(self) -> tuple[Compartment, ...]:
+        """Every name and position by which CMT reaches a state. Those not stated follow the highest."""
+        names = [[(state.name, state.position), *state.holds] for state in self.states]
+        highest = max((number or 0 for group in names for _, number in group), default=0)
+        found = []
+        for index, group in enumerate(names):
+            first = min((number for _, number in group if number), default=None)
+            if first is None:
+                first = highest = highest + 1
+            found += [Compartment(name, number or first, index) for name, number in group]
+        return tuple(found)

@@ -1,7 +1,7 @@
 """The numbers of a model that a fit may change. Each checks itself, whether it is read or edited."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -52,6 +52,23 @@ class BlockPrior:
     effects: tuple[str, ...]
     kind: Literal["lkj", "inverse_wishart"]
     arguments: Mapping[str, float] = field(hash=False)
+
+    def __post_init__(self) -> None:
+        for name, value in self.arguments.items():
+            least = len(self.effects) - 1 if name == "df" else 0
+            if not value > least:
+                raise InputError(f"This prior's {name} must be above {least}.")
+        if self.kind == "lkj" and len(self.effects) < 2:
+            raise InputError("An lkj prior is on correlations, so it needs two or more random effects.")
+
+    def without(self, off: Container[str]) -> "BlockPrior | None":
+        """The marginal prior of the other effects, so that what is believed of them stays the same."""
+        kept = tuple(name for name in self.effects if name not in off)
+        lost = len(self.effects) - len(kept)
+        if len(kept) < (2 if self.kind == "lkj" else 1):
+            return None
+        key, step = ("shape", lost / 2) if self.kind == "lkj" else ("df", -lost)
+        return BlockPrior(kept, self.kind, {**self.arguments, key: self.arguments[key] + step})
 
 
 @dataclass(frozen=True)
@@ -104,6 +121,8 @@ class Effect:
     per: str | None = None
     # On the SD.
     prior: Prior | None = None
+    # The parameter that is multiplied by the effect's exponential wherever it is used.
+    on: str | None = None
 
     def __post_init__(self) -> None:
         if not (self.sd >= 0 and math.isfinite(self.sd * self.sd)):
@@ -166,6 +185,9 @@ class Uncertainty:
 
     def __hash__(self) -> int:
         return hash(self.names)
+
+
+Editable = Parameter | Effect | Correlation
 
 
 def name_key(name: str) -> tuple[str, ...]:

@@ -19,9 +19,12 @@ OPENERS = {
     "format": "FORMAT", "model": "MODEL", "source": "SOURCE", "time": "TIME", "covariate": "_COVARIATE",
     "param": "PARAM", "random": "RANDOM", "correlation": "CORRELATION", "covariance": "CORRELATION",
     "state": "_STATE", "flow": "_FLOW", "dose": "_DOSE", "input": "_INPUT", "observe": "_OBSERVE",
-    "uncertainty": "UNCERTAINTY", "seen": "SEEN",
+    "uncertainty": "UNCERTAINTY", "seen": "SEEN", "prior": "_PRIOR", "order": "_ORDER", "value": "VALUE",
 }
-CLAUSES = {"range": "RANGE", "in": "IN", "between": "_BETWEEN", "per": "_PER", "fixed": "FIXED"}
+CLAUSES = {
+    "range": "RANGE", "in": "IN", "between": "_BETWEEN", "per": "_PER", "fixed": "FIXED", "on": "_ON",
+    "at": "_AT", "holds": "_HOLDS",
+}
 RESERVED = {"if": "IF", "then": "_THEN", "else": "_ELSE", "and": "AND", "or": "OR", "not": "NOT"}
 SYMBOLS = {
     "+": "PLUS", "-": "MINUS", "*": "TIMES", "/": "TIMES", "^": "POWER", "<": "LESS", ">": "GREATER",
@@ -31,7 +34,7 @@ SYMBOLS = {
 }
 # fmt: on
 _OPERAND_ENDS = {"NAME", "NUMBER", "STRING", "UNIT", "_CLOSE", "_CLOSE_BRACE"}
-_REWRITTEN = {"PARAM", "RANDOM", "CORRELATION", "UNCERTAINTY", "SEEN"}
+_REWRITTEN = {"PARAM", "RANDOM", "CORRELATION", "VALUE", "UNCERTAINTY", "SEEN"}
 _ADVICE = {
     "**": " Write a power with ^.",
     "&": " Write 'and'.",

@@ -8,4 +8,5 @@ NAME_LENGTH = 200
 BRACKET_DEPTH = 100
 STATEMENT_TOKENS = 5_000
 OPERATIONS = 50_000
+POSITION = 1_000
 NAMES = {"state": 200, "parameter": 1_000, "random effect": 200, "covariate": 200, "endpoint": 100}

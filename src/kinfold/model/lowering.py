@@ -8,6 +8,7 @@ from kinfold.data.needs import PER_DOSE, EndpointNeed, Needs, StateNeed
 from kinfold.errors import InputError
 from kinfold.model import equations, syntax
 from kinfold.model.converter import Converter
+from kinfold.model.declarations import Order
 from kinfold.model.equations import Dosing, Endpoint, Equations, Operation
 from kinfold.model.expressions import Category, Evaluator, Value, numeric
 from kinfold.model.faults import Fault, Located, suggestion
@@ -17,11 +18,14 @@ from kinfold.model.quantities import Doubt, Factor, Quantity, is_scaled_number, 
 from kinfold.model.syntax import Declared, Expression, Name, Statements, Term
 from kinfold.units import ONE, Unit, parse_unit
 
+_MOVING: tuple[Operation, ...] = ("state", "time", "last_dose", "since_dose")
+
 
 @dataclass(frozen=True)
 class Lowered:
     equations: Equations
     needs: Needs
+    orders: tuple[Order, ...]
     nodes_by_name: dict[str, int]
     units_by_name: dict[str, str | None]
     ranges: dict[str, tuple[float, float]]
@@ -57,7 +61,9 @@ class _Lowering:
     def run(self) -> Lowered:
         statements = self.statements
         self._declare_leaves()
+        self._vary()
         self._define()
+        ratios = {(low.word, high.word): self._ratio(low, high) for low, high in statements.orders}
         initial = [self._initial(state) for state in statements.states]
         derivatives = self._derivatives()
         dosing = self._dosing()
@@ -68,7 +74,13 @@ class _Lowering:
         named = {name: value.node for name, value in self.reported.items()}
         optional = [node for row in (*dosing, *(endpoint[1:] for endpoint in endpoints)) for node in row]
         nodes, moved = self.graph.pruned(
-            [*named.values(), *initial, *derivatives, *(node for node in optional if node is not None)]
+            [
+                *named.values(),
+                *ratios.values(),
+                *initial,
+                *derivatives,
+                *(node for node in optional if node is not None),
+            ]
         )
         lowered = Equations(
             nodes=nodes,
@@ -87,6 +99,7 @@ class _Lowering:
         return Lowered(
             lowered,
             self._needs(initial, dosing, endpoints),
+            tuple(Order(*pair, moved[node]) for pair, node in ratios.items()),
             {name: moved[node] for name, node in named.items()},
             self.labels,
             self.ranges,
@@ -132,6 +145,29 @@ class _Lowering:
         for index, (name, label, _) in enumerate(statements.inputs, len(statements.parameters)):
             self._declare(name.word, "parameter", index, label, self._unit(label))
         self.states = [self.reported[name] for name in self.state_positions]
+
+    def _vary(self) -> None:
+        parameters = {name.word for name, _ in self.statements.parameters}
+        for effect, (word, position) in self.statements.varied:
+            if word not in parameters:
+                raise Fault(f"'{word}' is not a param.{suggestion(word, parameters)}", position)
+            factor = self.graph.apply("exp", self.reported[effect.word].node)
+            node = self.graph.apply("mul", self.reported[word].node, factor)
+            self.scope[word] = numeric(self.scope[word])._replace(node=node)
+            self.reported[word] = self.reported[word]._replace(node=node)
+
+    def _ratio(self, smaller: Name, larger: Name) -> int:
+        low, high = (self.reported[name.word] for name in (smaller, larger))
+        for name, value in ((smaller, low), (larger, high)):
+            if any(self.graph.dependencies(value.node, moving) for moving in _MOVING):
+                raise Fault(
+                    f"{name.word} depends on a state, a dose or t, so it cannot be in an order.",
+                    name.position,
+                )
+        self.converter.position = smaller.position
+        with Located(smaller.position):
+            low, high = self.converter.align(low, high, "side of the order")
+            return self.graph.apply("div", high.node, low.node)
 
     def _outside(self, term: Term) -> Quantity:
         name = Name(term.word, term.position)
@@ -310,6 +346,8 @@ class _Lowering:
     def _needs(self, initial: list[int], dosing: list[Dosing], endpoints: list[Endpoint]) -> Needs:
         statements, graph = self.statements, self.graph
         observed = {index for each in endpoints for index in graph.dependencies(each.prediction, "state")}
+        own = {place.state: place.number for place in statements.places if not place.held}
+        held = [place for place in statements.places if place.held]
         return Needs(
             time_unit=statements.header.get("time"),
             states=tuple(
@@ -322,6 +360,8 @@ class _Lowering:
                     observed=index in observed,
                     starts_at_zero=graph.numbers.get(initial[index]) == 0,
                     entry_columns=self._columns([doses.bioavailability, doses.rate]),
+                    position=own[state.name.word],
+                    holds=tuple((p.name.word, p.number) for p in held if p.state == state.name.word),
                 )
                 for index, (state, doses) in enumerate(zip(statements.states, dosing, strict=True))
             ),

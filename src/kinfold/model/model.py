@@ -13,6 +13,7 @@ from kinfold.errors import InputError
 from kinfold.model.declarations import (
     BlockPrior,
     Correlation,
+    Editable,
     Effect,
     Order,
     Parameter,
@@ -22,8 +23,15 @@ from kinfold.model.declarations import (
 )
 from kinfold.model.equations import Equations
 from kinfold.model.faults import suggestion
-from kinfold.model.printing import Editable, Layout, write_model
-from kinfold.model.variability import check_link, check_positive_definite, linked_blocks, variance_matrix
+from kinfold.model.printing import Layout, write_model
+from kinfold.model.variability import (
+    active_priors,
+    check_link,
+    check_positive_definite,
+    check_whole_block,
+    linked_blocks,
+    variance_matrix,
+)
 
 
 @dataclass(frozen=True)
@@ -80,8 +88,8 @@ class Model:
 
     @property
     def blocks(self) -> tuple[tuple[int, ...], ...]:
-        """The positions in `effects` of each group that correlations link, lone effects included."""
-        return linked_blocks(self.effects, self.correlations)
+        """The positions in `effects` of each group that correlations or a prior link, and lone ones."""
+        return linked_blocks(self.effects, self.correlations, self.block_priors)
 
     @property
     def linked_pairs(self) -> list[tuple[int, int]]:
@@ -109,7 +117,7 @@ class Model:
     def with_values(self, values: Mapping[str, float]) -> "Model":
         """Other values for parameters, in their units, or other SDs for random effects.
 
-        An effect whose SD becomes 0 is switched off: it is fixed, and loses its correlations.
+        An effect whose SD becomes 0 is switched off: it is fixed, and leaves its block.
         """
         _check_known(values, (*self.parameters, *self.effects), "parameter or random effect")
         return self._edited(values, values, self.correlations)._checked()
@@ -117,15 +125,19 @@ class Model:
     def with_fixed(self, names: Iterable[str]) -> "Model":
         """Fix parameters, the SDs of effects, or correlations named "a,b". They lose their uncertainty."""
         chosen = [names] if isinstance(names, str) else list(names)
-        _check_known(chosen, self._editable(), "parameter, random effect or correlation")
-        keys = set(map(name_key, chosen))
+        keys, stated = set(map(name_key, chosen)), {name_key(link.name) for link in self.correlations}
+        pairs = (Correlation(self.effects[i].name, self.effects[j].name, 0.0) for i, j in self.linked_pairs)
+        unstated = [
+            link for link in pairs if name_key(link.name) in keys and name_key(link.name) not in stated
+        ]
+        _check_known(chosen, [*self._editable(), *unstated], "parameter, random effect or correlation")
         return replace(
             self,
             parameters=tuple(replace(p, fixed=True) if (p.name,) in keys else p for p in self.parameters),
             effects=tuple(replace(e, fixed=True) if (e.name,) in keys else e for e in self.effects),
             correlations=tuple(
                 replace(link, fixed=True) if name_key(link.name) in keys else link
-                for link in self.correlations
+                for link in (*self.correlations, *unstated)
             ),
             uncertainty=_without(self.uncertainty, keys),
         )
@@ -175,12 +187,15 @@ class Model:
                 replace(p, value=float(values[p.name])) if p.name in values else p for p in self.parameters
             ),
             effects=effects,
+            block_priors=active_priors(self._layout.block_priors, effects),
             correlations=tuple(link for link in links if off.isdisjoint((link.first, link.second))),
             uncertainty=_without(self.uncertainty, {key for key in uncertain if off.intersection(key)}),
         )
 
     def _checked(self) -> "Model":
         check_positive_definite(self.effects, self.correlations)
+        for prior in self.block_priors:
+            check_whole_block(prior, self.correlations)
         check_uncertain_names(
             self.uncertainty.names if self.uncertainty else (), self.parameters, self.effects
         )

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 
 from kinfold.model import limits
-from kinfold.model.faults import Fault
-from kinfold.model.syntax import Declared, Name, Statements
+from kinfold.model.faults import Fault, suggestion
+from kinfold.model.syntax import Declared, Name, Place, Statements
 
 _BUILT_IN = {"t": "the time", "out": "the outside, in a flow"}
 
@@ -37,6 +38,46 @@ def check_names(statements: Statements) -> None:
             raise Fault(f"'{word}' stands for {_BUILT_IN[word]}. Choose another name.", position)
     columns = [Name(word.upper(), position) for word, position in groups["covariate"]]
     _refuse_repeats(columns, "is declared twice, since columns are matched without regard to case")
+    _check_places(statements.places)
+    _check_orders(statements)
+
+
+def _check_places(places: list[Place]) -> None:
+    owners = {place.state.casefold(): place.state for place in places}
+    _refuse_repeats([place.name for place in places if place.held], "is held twice")
+    numbered: dict[int, str] = {}
+    for state, (word, position), number, held in places:
+        if held and (owner := owners.setdefault(word.casefold(), state)) != state:
+            raise Fault(f"A dose into '{word}' already goes to the state {owner}.", position)
+        if number and numbered.setdefault(number, word) != word:
+            raise Fault(f"Position {number} is already that of {numbered[number]}.", position)
+    if numbered and 1 not in numbered:
+        raise Fault(
+            "No state has position 1, which takes the doses without a CMT. Once one position is stated, "
+            "the other states are numbered after the highest. Add 'at 1' to a state.",
+            next(place.name.position for place in places if place.number),
+        )
+
+
+def _check_orders(statements: Statements) -> None:
+    known = {name.word for name, _ in statements.parameters} | {d.name.word for d in statements.definitions}
+    sorter: TopologicalSorter[str] = TopologicalSorter()
+    for smaller, larger in statements.orders:
+        for word, position in (smaller, larger):
+            if word not in known:
+                raise Fault(f"'{word}' is not a param or a definition.{suggestion(word, known)}", position)
+        sorter.add(larger.word, smaller.word)
+    try:
+        sorter.prepare()
+    except CycleError as error:
+        cycle = error.args[1]
+        steps = set(pairwise(cycle))
+        position = max(a.position for a, b in statements.orders if (a.word, b.word) in steps)
+        raise Fault(f"The orders contradict each other: {' < '.join(_shortened(cycle))}.", position) from None
+
+
+def _shortened(cycle: list[str]) -> list[str]:
+    return cycle if len(cycle) <= 10 else [*cycle[:8], "...", cycle[-1]]
 
 
 def in_order_of_use(formulas: list[Declared]) -> Iterator[Declared]:
@@ -50,9 +91,8 @@ def in_order_of_use(formulas: list[Declared]) -> Iterator[Declared]:
         return map(by_name.__getitem__, list(TopologicalSorter(uses).static_order()))
     except CycleError as error:
         cycle = error.args[1][::-1]
-        shown = cycle if len(cycle) <= 10 else [*cycle[:8], "...", cycle[-1]]
         raise Fault(
-            f"'{cycle[0]}' is defined in terms of itself, in the cycle {' -> '.join(shown)}.",
+            f"'{cycle[0]}' is defined in terms of itself, in the cycle {' -> '.join(_shortened(cycle))}.",
             by_name[cycle[0]].name.position,
         ) from None
 

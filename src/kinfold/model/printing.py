@@ -2,21 +2,29 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from kinfold.model import limits
-from kinfold.model.declarations import Correlation, Effect, Parameter, Seen, Uncertainty
+from kinfold.model.declarations import BlockPrior, Correlation, Editable, Effect, Parameter, Seen, Uncertainty
 from kinfold.model.lexer import quote
 from kinfold.model.syntax import Span
-
-Editable = Parameter | Effect | Correlation
 
 _UNCERTAINTY_NOTE = (
     "# The covariance of the estimates: each line pairs its name with those above, then with itself.\n"
 )
+_VALUE_NOTE = "\n# Numbers that replace those given by a loop or a module.\n"
 _PLAIN_NAME = re.compile(r"[\w.-]+")
 _SEEN_NOTE = "# What each covariate column held in the fitted data.\n"
+
+
+class Written(NamedTuple):
+    """A line that an edit may rewrite, and what it stood for. That is None where only a fit writes it."""
+
+    span: Span
+    original: Editable | None
+    is_value: bool = False
 
 
 @dataclass(frozen=True)
@@ -24,9 +32,31 @@ class Layout:
     """The text that a model was read from, and what its editable statements said."""
 
     text: str
-    statements: Sequence[tuple[Span, Editable | None]]
+    statements: Sequence[Written]
+    # What loops and modules declare, before any `value` line.
+    generated: Sequence[Editable]
+    # The names whose prior has a line of its own.
+    prior_lines: frozenset[str]
+    # As written, with the effects that are switched off.
+    block_priors: Sequence[BlockPrior]
     has_name: bool
     has_format: bool
+
+    def undeclared(self, now: Mapping[str, Editable]) -> list[Editable]:
+        """The correlations that edits have added."""
+        declared = {each.name for each in (*self.generated, *(s.original for s in self.statements)) if each}
+        return [each for name, each in now.items() if name not in declared]
+
+    def changed(self, now: Mapping[str, Editable]) -> Iterator[Editable]:
+        """What loops and modules declare with other numbers."""
+        on = {name for name, each in now.items() if isinstance(each, Effect) and each.sd}
+        for original in self.generated:
+            if original.name in now:
+                if now[original.name] != original:
+                    yield now[original.name]
+            elif isinstance(original, Correlation) and on.issuperset((original.first, original.second)):
+                # It went when one of its effects was switched off, and its line cannot be removed.
+                yield replace(original, value=0.0, fixed=True)
 
 
 def write_model(
@@ -48,30 +78,47 @@ def write_model(
 
 
 def _body(layout: Layout, current: Iterable[Editable]) -> str:
-    text, pending = layout.text, {statement.name: statement for statement in current}
+    text, now = layout.text, {statement.name: statement for statement in current}
+    overridden = {each.original.name for each in layout.statements if each.is_value and each.original}
     pieces: list[str] = []
     done = after_variability = 0
-    for (start, stop), original in layout.statements:
+    for (start, stop), original, is_value in layout.statements:
         pieces.append(text[done:start])
-        statement = pending.pop(original.name, None) if original else None
+        statement = now.get(original.name) if original else None
         done = text.find("\n", stop) + 1 or len(text)
-        if statement:
-            written = text[start:stop] if statement == original else _statement(statement)
-            pieces.append(written + text[stop:done].rstrip("\n") + "\n")
-        else:
+        if not statement:
             pieces[-1] = pieces[-1].rstrip(" \t")
+        elif statement == original or (statement.name in overridden and not is_value):
+            pieces.append(text[start:done].rstrip("\n") + "\n")
+        else:
+            written = value_line(statement) if is_value else declaration(statement, layout)
+            pieces.append(written + text[stop:done].rstrip("\n") + "\n")
         if isinstance(original, Effect | Correlation):
             after_variability = len(pieces)
-    pieces[after_variability:after_variability] = [f"{_statement(added)}\n" for added in pending.values()]
-    return "".join([*pieces, text[done:]]).replace(_UNCERTAINTY_NOTE, "").replace(_SEEN_NOTE, "")
+    added = [f"{declaration(link, layout)}\n" for link in layout.undeclared(now)]
+    # Correlations are numbered in the order of the text, so new ones follow those of loops and modules too.
+    if not layout.generated:
+        pieces[after_variability:after_variability], added = added, []
+    values = [f"{value_line(each)}\n" for each in layout.changed(now) if each.name not in overridden]
+    body = "".join([*pieces, text[done:]]).replace(_UNCERTAINTY_NOTE, "").replace(_SEEN_NOTE, "")
+    note = _VALUE_NOTE if values and not overridden else ""
+    return "".join([body.rstrip("\n"), "\n", note, *values, *added])
 
 
-def _statement(statement: Editable) -> str:
+def value_line(statement: Editable) -> str:
+    number = statement.sd if isinstance(statement, Effect) else statement.value
+    ending = " fixed" if statement.fixed else ""
+    return f"value {statement.name.replace(',', ', ')} = {_number(number)}{ending}"
+
+
+def declaration(statement: Editable, layout: Layout) -> str:
     if isinstance(statement, Parameter):
-        words = _parameter_words(statement)
+        apart = statement.name in layout.prior_lines
+        words = _parameter_words(replace(statement, prior=None) if apart else statement)
     elif isinstance(statement, Effect):
         words = [f"random {statement.name} ~ normal(sd={_number(statement.sd)})"]
         words += [f"per {statement.per}"] if statement.per else []
+        words += [f"on {statement.on}"] if statement.on else []
     else:
         keyword = "covariance" if statement.is_covariance else "correlation"
         words = [f"{keyword} {statement.first}, {statement.second} = {_number(statement.value)}"]

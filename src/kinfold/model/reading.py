@@ -9,15 +9,16 @@ import numpy as np
 from kinfold.data.needs import PER_DOSE
 from kinfold.errors import InputError
 from kinfold.model import limits
-from kinfold.model.declarations import Uncertainty, name_key
-from kinfold.model.faults import Fault, Located, suggestion
+from kinfold.model.declarations import Uncertainty
+from kinfold.model.faults import Fault, Located
 from kinfold.model.lowering import lower
 from kinfold.model.model import Model, check_uncertain_names
 from kinfold.model.names import check_names
 from kinfold.model.parser import parse_statements
-from kinfold.model.printing import Layout
+from kinfold.model.printing import Layout, Written
+from kinfold.model.settling import Numbers, settle
 from kinfold.model.syntax import Statements
-from kinfold.model.variability import check_link, check_positive_definite
+from kinfold.model.variability import active_priors
 
 
 def read_model(path: str | os.PathLike[str]) -> Model:
@@ -74,16 +75,16 @@ def _build(text: str, default_name: str) -> Model:
     statements = parse_statements(text)
     check_names(statements)
     _check_occasions(statements)
-    _check_correlations(statements)
+    numbers = settle(statements, lambda position: False)
     lowered, header = lower(statements), statements.header
     return Model(
         name=header.get("model", default_name),
         source=header.get("source"),
-        parameters=tuple(parameter for _, parameter in statements.parameters),
-        effects=tuple(effect for _, effect in statements.effects),
-        correlations=tuple(link for _, _, link in statements.correlations),
-        block_priors=(),
-        orders=(),
+        parameters=numbers.parameters,
+        effects=numbers.effects,
+        correlations=numbers.correlations,
+        block_priors=active_priors(numbers.block_priors, numbers.effects),
+        orders=lowered.orders,
         needs=lowered.needs,
         inputs=tuple(unknown.name.word for unknown in statements.inputs),
         nodes_by_name=lowered.nodes_by_name,
@@ -93,7 +94,21 @@ def _build(text: str, default_name: str) -> Model:
         seen=statements.seen,
         conversions=_with_line_numbers(lowered.conversions, text),
         _equations=lowered.equations,
-        _layout=Layout(text, statements.editable, "model" in header, "format" in header),
+        _layout=_layout(statements, numbers, text),
+    )
+
+
+def _layout(statements: Statements, numbers: Numbers, text: str) -> Layout:
+    written = [Written(span, each and numbers.declared[each.name]) for span, each in statements.editable]
+    written += [Written(span, each, is_value=True) for span, each in numbers.overridden]
+    return Layout(
+        text,
+        sorted(written, key=lambda line: line.span),
+        (),
+        frozenset(name.word for names, _ in statements.priors for name in names),
+        numbers.block_priors,
+        "model" in statements.header,
+        "format" in statements.header,
     )
 
 
@@ -117,23 +132,6 @@ def _check_occasions(statements: Statements) -> None:
         first = spellings.setdefault(effect.per.casefold(), effect.per)
         if first != effect.per:
             raise Fault(f"{first} and {effect.per} are the same column. Spell it one way.", name.position)
-
-
-def _check_correlations(statements: Statements) -> None:
-    effects = {effect.name: effect for _, effect in statements.effects}
-    met: set[tuple[str, ...]] = set()
-    for first, second, link in statements.correlations:
-        for word, position in (first, second):
-            if word not in effects:
-                raise Fault(f"'{word}' is not a random effect.{suggestion(word, effects)}", position)
-        if name_key(link.name) in met:
-            raise Fault(f"{first.word} and {second.word} are linked twice.", first.position)
-        met.add(name_key(link.name))
-        with Located(first.position):
-            check_link(effects[first.word], effects[second.word])
-    if statements.correlations:
-        with Located(statements.correlations[-1][0].position):
-            check_positive_definite(list(effects.values()), [link for _, _, link in statements.correlations])
 
 
 def _uncertainty(statements: Statements) -> Uncertainty | None:

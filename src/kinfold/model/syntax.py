@@ -52,6 +52,24 @@ class Distribution(NamedTuple):
     arguments: dict[str, Expression]
 
 
+class Place(NamedTuple):
+    """A name by which CMT reaches `state`: its own, or one that it holds. With its position, if stated."""
+
+    state: str
+    name: Name
+    number: int | None
+    held: bool
+
+
+class Override(NamedTuple):
+    """A `value` line. The name of a correlation is "a,b"."""
+
+    name: Name
+    value: float
+    fixed: bool
+    span: Span
+
+
 @dataclass
 class Statements:
     """Each kind of statement, in the order of the text."""
@@ -61,9 +79,16 @@ class Statements:
     parameters: list[tuple[Name, Parameter]] = field(default_factory=list)
     effects: list[tuple[Name, Effect]] = field(default_factory=list)
     correlations: list[tuple[Name, Name, Correlation]] = field(default_factory=list)
+    # Each effect that has an `on`, and the parameter after it.
+    varied: list[tuple[Name, Name]] = field(default_factory=list)
+    priors: list[tuple[list[Name], Distribution]] = field(default_factory=list)
+    # The smaller, and the larger.
+    orders: list[tuple[Name, Name]] = field(default_factory=list)
+    overrides: list[Override] = field(default_factory=list)
     definitions: list[Declared] = field(default_factory=list)
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     states: list[Declared] = field(default_factory=list)
+    places: list[Place] = field(default_factory=list)
     inputs: list[Declared] = field(default_factory=list)
     # `x' = e` is held as a flow from the outside into x.
     flows: list[Flow] = field(default_factory=list)
