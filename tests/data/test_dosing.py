@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from kinfold.data import read_events
+from kinfold.errors import InputError
 from tests.data.tables import CENTRAL, DEPOT, ORAL, dose_times, frame_of, warning, with_covariate
 
 MODELLED = replace(ORAL, states=(replace(DEPOT, has_rate=True), replace(CENTRAL, has_duration=True)))
@@ -167,3 +168,21 @@ def test_a_covariate_of_bioavailability_that_changes_before_entry_is_reported(re
         read("ID,TIME,AMT,II,ADDL,FED / 1,0,9,12,1,0 / 1,13,0,0,0,1", needs), "FED changes"
     )
     assert read("ID,TIME,AMT,FED / 1,0,100,0 / 1,5,0,0 / 1,24,100,1", lagged).warnings == ()
+
+
+REDUCED = replace(
+    ORAL, states=(replace(DEPOT, holds=(("gut", None),)), replace(CENTRAL, holds=(("vein", 1), ("lung", 4))))
+)
+
+
+def test_held_names_and_stated_positions_reach_their_state(read):
+    codes = [".", 1, 4, "LUNG", "central", 5, "depot", "gut"]
+    events = read("ID,TIME,AMT,CMT / " + " / ".join(f"1,{k},1,{c}" for k, c in enumerate(codes)), REDUCED)
+    assert events.schedule.doses.state.tolist() == [1, 1, 1, 1, 1, 0, 0, 0]
+    assert read("ID,TIME,AMT / 1,0,1", REDUCED).schedule.doses.state.tolist() == [1]
+    assert read("ID,TIME,AMT,EVID,CMT / 1,0,1,401,vein", REDUCED).schedule.doses.state.tolist() == [1]
+
+
+def test_a_position_that_no_state_holds_is_refused(read):
+    with pytest.raises(InputError, match="1 vein, 4 lung, 5 depot"):
+        read("ID,TIME,AMT,CMT / 1,0,1,2", REDUCED)

@@ -81,6 +81,17 @@ class Order:
 
 
 @dataclass(frozen=True)
+class Module:
+    """One use of a bundled module. `arguments` are as written; `defaults` are those that were left out."""
+
+    name: str
+    arguments: Mapping[str, str] = field(hash=False)
+    defaults: Mapping[str, str] = field(hash=False)
+    sources: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Parameter:
     """A population parameter. The value and bounds are in `unit`."""
 

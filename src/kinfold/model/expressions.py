@@ -11,11 +11,12 @@ from kinfold.model.converter import Converter, ambiguous_number
 from kinfold.model.equations import Operation
 from kinfold.model.faults import Fault, suggestion
 from kinfold.model.graph import NotFiniteError
+from kinfold.model.interpolation import interpolated
 from kinfold.model.quantities import Doubt, Factor, Quantity, is_scaled_number, merged, simplified
 from kinfold.model.syntax import Expression, Term
 from kinfold.units import MAX_POWER, ONE, Unit, unit_from
 
-_FUNCTIONS = ("exp", "log", "log10", "sqrt", "abs", "min", "max", "logit", "expit", "lgamma")
+_FUNCTIONS = ("exp", "log", "log10", "sqrt", "abs", "min", "max", "logit", "expit", "lgamma", "interpolate")
 _COMPARISONS: dict[str, Operation] = {"<": "lt", "<=": "le", ">": "lt", ">=": "le", "==": "eq", "!=": "ne"}
 # A percentage may be halved, but one divided by 45 is being compared with a typical value.
 _LARGEST_SHARE = 4
@@ -149,9 +150,11 @@ class Evaluator:
 
     def _call(self, function: str, operands: list[Quantity]) -> Quantity:
         if function not in _FUNCTIONS:
-            known = (*_FUNCTIONS, "last_dose", "since_dose")
+            known = (*_FUNCTIONS, "last_dose", "since_dose", "sum")
             advice = " The natural logarithm is 'log'." if function == "ln" else suggestion(function, known)
             raise InputError(f"There is no function '{function}'.{advice}")
+        if function == "interpolate":
+            return interpolated(self._converter, operands)
         operation = cast("Operation", function)
         if function in ("min", "max"):
             if len(operands) < 2:

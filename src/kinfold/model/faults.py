@@ -1,6 +1,6 @@
 """Errors that point at a place in a model's text."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 from kinfold.errors import InputError
@@ -11,9 +11,12 @@ _SHOWN_WIDTH = 160
 class Fault(Exception):
     """A mistake at a character offset. `parse_model` turns it into an InputError."""
 
-    def __init__(self, message: str, position: int) -> None:
+    def __init__(
+        self, message: str, position: int, trail: Sequence[str] = (), earlier: int | None = None
+    ) -> None:
+        """`trail` has the loop rows and module lines that led here. `earlier` is a repeat's first place."""
         super().__init__(message)
-        self.position = position
+        self.position, self.trail, self.earlier = position, trail, earlier
 
     def explain(self, text: str, origin: str) -> InputError:
         start = text.rfind("\n", 0, self.position) + 1
@@ -21,8 +24,9 @@ class Fault(Exception):
         skipped = max(0, column - _SHOWN_WIDTH + 40)
         line = text[start:].partition("\n")[0][skipped : skipped + _SHOWN_WIDTH]
         shown = "".join(character if character.isprintable() else " " for character in line)
+        trail = f" ({'; '.join(self.trail)})" if self.trail else ""
         return InputError(
-            f"{origin}, line {line_number(text, self.position)}, column {column + 1}: {self}\n"
+            f"{origin}, line {line_number(text, self.position)}, column {column + 1}{trail}: {self}\n"
             f"    {shown}\n    {' ' * (column - skipped)}^"
         )
 

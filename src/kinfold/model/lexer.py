@@ -46,19 +46,26 @@ _ADVICE = {
     '"': " It is never closed.",
 }
 
+NAME = r"[^\W\d]\w*"
+NUMBER = r"(?:[0-9]+(?:\.(?!\.)[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+UNIT = r"\[[^\[\]\n]*\]"
+STRING = r'"(?:[^"\\\n]|\\.)*+"'
+# After the first word of a line, this makes it a name and not a keyword.
+ASSIGNED = r"[^\S\n]*+(?:'|(?:\[[^\]\n]*\][^\S\n]*)?=)"
+
 _TOKEN = re.compile(
-    r"""[^\S\n]*+(?:\#[^\n]*+)?(?:
-      (?P<NAME>[^\W\d]\w*)
-    | (?P<symbol>->|[<>=!]=|\.\.|\*(?!\*)|[-+/^<>=~,:'(){}])
-    | (?P<NUMBER>(?:[0-9]+(?:\.(?!\.)[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
+    rf"""[^\S\n]*+(?:\#[^\n]*+)?(?:
+      (?P<NAME>{NAME})
+    | (?P<symbol>->|[<>=!]=|\.\.|\*(?!\*)|[-+/^<>=~,:'(){{}}])
+    | (?P<NUMBER>{NUMBER})
     | (?P<newline>\n\s*|\Z)
-    | (?P<UNIT>\[[^\[\]\n]*\])
-    | (?P<STRING>"(?:[^"\\\n]|\\.)*+")
+    | (?P<UNIT>{UNIT})
+    | (?P<STRING>{STRING})
     | (?P<other>\*\*|.)
     )""",
     re.VERBOSE,
 )
-_ASSIGNED = re.compile(r"[^\S\n]*+(?:'|(?:\[[^\]\n]*\][^\S\n]*)?=)")
+_ASSIGNED = re.compile(ASSIGNED)
 _MODEL_NAME = re.compile(r'[^\S\n]*+(?P<STRING>[^\s#"]+)')
 _ESCAPES = {"\\": "\\", '"': '"', "n": "\n", "r": "\r"}
 _ESCAPING = str.maketrans({character: f"\\{letter}" for letter, character in _ESCAPES.items()})
@@ -81,7 +88,7 @@ class StatementLexer(Lexer):
     def lex(self, text: Any) -> Iterator[Token]:  # type: ignore[override]
         opener = previous = ""
         brackets: list[int] = []
-        end = statements = tokens = 0
+        end = tokens = 0
         while True:
             match = (previous == "MODEL" and _MODEL_NAME.match(text, end)) or _TOKEN.match(text, end)
             assert match and match.lastgroup
@@ -110,9 +117,6 @@ class StatementLexer(Lexer):
                 if brackets and not word:
                     raise Fault("This bracket is never closed.", brackets[-1])
                 if opener and not brackets:
-                    statements += 1
-                    if statements > limits.STATEMENTS:
-                        raise Fault(f"A model is limited to {limits.STATEMENTS:,} statements.", end)
                     yield Token("STOP" if opener in _REWRITTEN else "_END", "", end)
                     opener, previous, tokens = "", "", 0
                 if not word:

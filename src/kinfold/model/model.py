@@ -15,6 +15,7 @@ from kinfold.model.declarations import (
     Correlation,
     Editable,
     Effect,
+    Module,
     Order,
     Parameter,
     Seen,
@@ -45,6 +46,8 @@ class Model:
     correlations: tuple[Correlation, ...]
     block_priors: tuple[BlockPrior, ...]
     orders: tuple[Order, ...]
+    # In the order of their `use` lines, with those that other modules use.
+    modules: tuple[Module, ...]
     needs: Needs
     # The unknown functions of time that `input` lines declare.
     inputs: tuple[str, ...]

@@ -98,8 +98,8 @@ def in_order_of_use(formulas: list[Declared]) -> Iterator[Declared]:
 
 
 def _refuse_repeats(names: list[Name], complaint: str) -> None:
-    met: set[str] = set()
+    met: dict[str, int] = {}
     for word, position in names:
         if word in met:
-            raise Fault(f"'{word}' {complaint}.", position)
-        met.add(word)
+            raise Fault(f"'{word}' {complaint}.", position, earlier=met[word])
+        met[word] = position

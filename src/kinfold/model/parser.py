@@ -27,8 +27,8 @@ _TOKEN_NAMES = {kind: f"'{word}'" for word, kind in (CLAUSES | RESERVED | SYMBOL
 }
 
 
-def parse_statements(text: str) -> Statements:
-    # A later format may have a later grammar, so its version is read before anything else.
+def check_format(text: str) -> None:
+    """A later format may have a later grammar, so its version is read before anything else."""
     for line in _FORMAT_LINE.finditer(text):
         if line[1] != str(limits.FORMAT):
             raise Fault(
@@ -36,6 +36,9 @@ def parse_statements(text: str) -> Statements:
                 "Upgrade kinfold to use it.",
                 line.start(1),
             )
+
+
+def parse_statements(text: str) -> Statements:
     try:
         recorders = cast("list[_Recorder]", _parser().parse(text))
     except UnexpectedToken as error:
@@ -57,8 +60,9 @@ def _syntax_fault(error: UnexpectedToken, text: str) -> Fault:
     start = text.rfind("\n", 0, position) + 1
     before = text[start:position].strip()
     if "_PRIME" in error.expected and before.isidentifier():
+        advice = suggestion(before, [*OPENERS, "table", "for", "use", "end"])
         return Fault(
-            f"'{before}' does not start a statement, and no '=' follows it.{suggestion(before, OPENERS)}",
+            f"'{before}' does not start a statement, and no '=' follows it.{advice}",
             text.index(before, start),
         )
     found = f"'{token[:40]}'" if token else "the end of the line"

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from kinfold.model import limits
 from kinfold.model.declarations import BlockPrior, Correlation, Editable, Effect, Parameter, Seen, Uncertainty
+from kinfold.model.expansion import Statement
 from kinfold.model.lexer import quote
 from kinfold.model.syntax import Span
 
@@ -32,6 +33,7 @@ class Layout:
     """The text that a model was read from, and what its editable statements said."""
 
     text: str
+    expanded: Sequence[Statement]
     statements: Sequence[Written]
     # What loops and modules declare, before any `value` line.
     generated: Sequence[Editable]
@@ -99,7 +101,8 @@ def _body(layout: Layout, current: Iterable[Editable]) -> str:
     # Correlations are numbered in the order of the text, so new ones follow those of loops and modules too.
     if not layout.generated:
         pieces[after_variability:after_variability], added = added, []
-    values = [f"{value_line(each)}\n" for each in layout.changed(now) if each.name not in overridden]
+    rewritten = overridden & now.keys()
+    values = [f"{value_line(each)}\n" for each in layout.changed(now) if each.name not in rewritten]
     body = "".join([*pieces, text[done:]]).replace(_UNCERTAINTY_NOTE, "").replace(_SEEN_NOTE, "")
     note = _VALUE_NOTE if values and not overridden else ""
     return "".join([body.rstrip("\n"), "\n", note, *values, *added])
@@ -108,7 +111,7 @@ def _body(layout: Layout, current: Iterable[Editable]) -> str:
 def value_line(statement: Editable) -> str:
     number = statement.sd if isinstance(statement, Effect) else statement.value
     ending = " fixed" if statement.fixed else ""
-    return f"value {statement.name.replace(',', ', ')} = {_number(number)}{ending}"
+    return f"value {statement.name.replace(',', ', ')} = {number_text(number)}{ending}"
 
 
 def declaration(statement: Editable, layout: Layout) -> str:
@@ -116,43 +119,45 @@ def declaration(statement: Editable, layout: Layout) -> str:
         apart = statement.name in layout.prior_lines
         words = _parameter_words(replace(statement, prior=None) if apart else statement)
     elif isinstance(statement, Effect):
-        words = [f"random {statement.name} ~ normal(sd={_number(statement.sd)})"]
+        words = [f"random {statement.name} ~ normal(sd={number_text(statement.sd)})"]
         words += [f"per {statement.per}"] if statement.per else []
         words += [f"on {statement.on}"] if statement.on else []
     else:
         keyword = "covariance" if statement.is_covariance else "correlation"
-        words = [f"{keyword} {statement.first}, {statement.second} = {_number(statement.value)}"]
+        words = [f"{keyword} {statement.first}, {statement.second} = {number_text(statement.value)}"]
     return " ".join([*words, "fixed"] if statement.fixed else words)
 
 
 def _parameter_words(parameter: Parameter) -> list[str]:
-    words = [f"param {parameter.name} = {_number(parameter.value)}"]
+    words = [f"param {parameter.name} = {number_text(parameter.value)}"]
     if parameter.unit:
         words.append(f"[{parameter.unit}]")
     if math.isfinite(parameter.lower) and math.isfinite(parameter.upper):
-        words.append(f"in {_number(parameter.lower)} .. {_number(parameter.upper)}")
+        words.append(f"in {number_text(parameter.lower)} .. {number_text(parameter.upper)}")
     elif math.isfinite(parameter.lower):
-        words.append(f"> {_number(parameter.lower)}")
+        words.append(f"> {number_text(parameter.lower)}")
     elif math.isfinite(parameter.upper):
-        words.append(f"< {_number(parameter.upper)}")
+        words.append(f"< {number_text(parameter.upper)}")
     if parameter.prior:
-        arguments = ", ".join(f"{key}={_number(value)}" for key, value in parameter.prior.arguments.items())
+        arguments = ", ".join(
+            f"{key}={number_text(value)}" for key, value in parameter.prior.arguments.items()
+        )
         words.append(f"~ {parameter.prior.kind}({arguments})")
     return words
 
 
 def _uncertainty_lines(uncertainty: Uncertainty) -> Iterable[str]:
     for row, name in enumerate(uncertainty.names):
-        numbers = ", ".join(map(_number, uncertainty.covariance[row, : row + 1]))
+        numbers = ", ".join(map(number_text, uncertainty.covariance[row, : row + 1]))
         yield f"uncertainty {name.replace(',', ', ')} : {numbers}\n"
 
 
 def _seen_line(column: str, values: Seen) -> str:
-    numbers = [_number(value) for value in values if not isinstance(value, str)]
+    numbers = [number_text(value) for value in values if not isinstance(value, str)]
     if numbers:
         return f"seen {quote(column)} range {' .. '.join(numbers)}\n"
     return f"seen {quote(column)} in {{{', '.join(quote(str(level)) for level in values)}}}\n"
 
 
-def _number(value: float) -> str:
+def number_text(value: float) -> str:
     return repr(float(value)).removesuffix(".0")

@@ -10,14 +10,15 @@ from kinfold.data.needs import PER_DOSE
 from kinfold.errors import InputError
 from kinfold.model import limits
 from kinfold.model.declarations import Uncertainty
+from kinfold.model.expansion import Expansion, expand, plain_words
 from kinfold.model.faults import Fault, Located
 from kinfold.model.lowering import lower
 from kinfold.model.model import Model, check_uncertain_names
 from kinfold.model.names import check_names
-from kinfold.model.parser import parse_statements
+from kinfold.model.parser import check_format, parse_statements
 from kinfold.model.printing import Layout, Written
 from kinfold.model.settling import Numbers, settle
-from kinfold.model.syntax import Statements
+from kinfold.model.syntax import Span, Statements
 from kinfold.model.variability import active_priors
 
 
@@ -29,8 +30,8 @@ def read_model(path: str | os.PathLike[str]) -> Model:
 
 def extend_model(model: Model, path: str | os.PathLike[str]) -> Model:
     """The model with the lines of another file after its own."""
-    origin = os.fspath(path)
-    return parse_model(f"{model.to_text()}\n{_read_text(origin)}", f"{model.name} with {origin}")
+    origin, own = os.fspath(path), f"{model.to_text()}\n"
+    return _parse([(own, f"{model.name} with {origin}"), (_read_text(origin), origin)])
 
 
 def _read_text(origin: str) -> str:
@@ -52,12 +53,22 @@ def _read_text(origin: str) -> str:
 
 def parse_model(text: str, origin: str = "<model>") -> Model:
     """Check a model's text. `origin` is the file that errors name."""
-    _check_size(len(text), origin)
-    text = _normalised(text)
+    return _parse([(text, origin)])
+
+
+def _parse(parts: list[tuple[str, str]]) -> Model:
+    """Several texts as one, each with the origin that its errors name."""
+    origin = parts[0][1]
+    _check_size(sum(len(text) for text, _ in parts), origin)
+    texts = [_normalised(text) for text, _ in parts]
     try:
-        return _build(text, Path(origin).stem.strip("<>"))
+        return _build("".join(texts), Path(origin).stem.strip("<>"))
     except Fault as fault:
-        raise fault.explain(text, origin) from None
+        part = 0
+        while part < len(texts) - 1 and fault.position >= len(texts[part]):
+            fault.position -= len(texts[part])
+            part += 1
+        raise fault.explain(texts[part], parts[part][1]) from None
     except InputError as error:
         raise InputError(f"{origin}: {error}") from None
 
@@ -72,11 +83,25 @@ def _normalised(text: str) -> str:
 
 
 def _build(text: str, default_name: str) -> Model:
-    statements = parse_statements(text)
+    check_format(text)
+    expansion = expand(text)
+    try:
+        return _checked(text, expansion, default_name)
+    except Fault as fault:
+        raise expansion.traced(fault) from None
+
+
+def _checked(text: str, expansion: Expansion, default_name: str) -> Model:
+    statements = parse_statements(expansion.text)
     check_names(statements)
     _check_occasions(statements)
-    numbers = settle(statements, lambda position: False)
+    numbers = settle(statements, lambda position: expansion.statement_at(position).generated)
     lowered, header = lower(statements), statements.header
+    private = {
+        word
+        for (word, position), _, _ in statements.definitions
+        if word.startswith("_") and word not in lowered.ranges and expansion.statement_at(position).module
+    }
     return Model(
         name=header.get("model", default_name),
         source=header.get("source"),
@@ -85,26 +110,38 @@ def _build(text: str, default_name: str) -> Model:
         correlations=numbers.correlations,
         block_priors=active_priors(numbers.block_priors, numbers.effects),
         orders=lowered.orders,
+        modules=expansion.modules,
         needs=lowered.needs,
         inputs=tuple(unknown.name.word for unknown in statements.inputs),
-        nodes_by_name=lowered.nodes_by_name,
+        nodes_by_name={name: node for name, node in lowered.nodes_by_name.items() if name not in private},
         units_by_name=lowered.units_by_name,
         ranges=lowered.ranges,
         uncertainty=_uncertainty(statements),
         seen=statements.seen,
-        conversions=_with_line_numbers(lowered.conversions, text),
+        conversions=_with_line_numbers(lowered.conversions, text, expansion),
         _equations=lowered.equations,
-        _layout=_layout(statements, numbers, text),
+        _layout=_layout(statements, numbers, text, expansion),
     )
 
 
-def _layout(statements: Statements, numbers: Numbers, text: str) -> Layout:
-    written = [Written(span, each and numbers.declared[each.name]) for span, each in statements.editable]
-    written += [Written(span, each, is_value=True) for span, each in numbers.overridden]
+def _layout(statements: Statements, numbers: Numbers, text: str, expansion: Expansion) -> Layout:
+    lines = [Written(span, each and numbers.declared[each.name]) for span, each in statements.editable]
+    lines += [Written(span, each, is_value=True) for span, each in numbers.overridden]
+    written, generated = [], []
+    for line in sorted(lines, key=lambda line: line.span):
+        if not expansion.statement_at(line.span.start).generated:
+            written.append(line._replace(span=Span(*(expansion.piece_at(at).position for at in line.span))))
+        elif line.original and not line.is_value:
+            generated.append(line.original)
+        else:
+            raise Fault(
+                "A fit rewrites this line, so it cannot stand in a loop or a module.", line.span.start
+            )
     return Layout(
         text,
-        sorted(written, key=lambda line: line.span),
-        (),
+        expansion.statements,
+        written,
+        generated,
         frozenset(name.word for names, _ in statements.priors for name in names),
         numbers.block_priors,
         "model" in statements.header,
@@ -112,11 +149,13 @@ def _layout(statements: Statements, numbers: Numbers, text: str) -> Layout:
     )
 
 
-def _with_line_numbers(remarks: list[tuple[int, str]], text: str) -> tuple[str, ...]:
+def _with_line_numbers(remarks: list[tuple[int, str]], text: str, expansion: Expansion) -> tuple[str, ...]:
+    """A module's own conversions are not the user's concern, and a loop's repeats are told once."""
+    pieces = [(expansion.piece_at(flat), remark) for flat, remark in remarks]
     sentences, line, counted = [], 1, 0
-    for position, remark in sorted(remarks):
+    for position, remark in sorted({(p.position, remark) for p, remark in pieces if not p.in_module}):
         line, counted = line + text.count("\n", counted, position), position
-        sentences.append(f"Line {line}: {remark}")
+        sentences.append(f"Line {line}: {plain_words(remark)}")
     return tuple(sentences)
 
 
