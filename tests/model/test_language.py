@@ -178,9 +178,11 @@ def test_the_catalog_finds_its_files_and_lists_them_otherwise():
 
 def test_the_examples_in_the_manual_are_models():
     examples = re.findall(r"```kin\n(.*?)```", (ROOT / "docs/language.md").read_text("utf-8"), re.DOTALL)
-    assert len(examples) == 2
-    parse_model(examples[0])
-    assert parse_model("".join(examples)).uncertainty
+    first, beliefs, looped, reduced, fitted = examples
+    assert parse_model(first + fitted).uncertainty
+    assert parse_model(first + beliefs).block_priors
+    assert len(parse_model(looped).states) == 4
+    assert parse_model(reduced).states[0].holds
 
 
 def test_importing_the_language_loads_no_heavy_library():

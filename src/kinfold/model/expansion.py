@@ -14,7 +14,7 @@ from kinfold.model.declarations import Module
 from kinfold.model.faults import Fault, suggestion
 from kinfold.model.filling import Cell, Filler, Piece, Scope, bracketed, text_of
 from kinfold.model.lexer import NUMBER, STRING, UNIT, unquote
-from kinfold.model.outline import MODEL_LINE, Item, Loop, Passage, Table, Use, outline, too_deep
+from kinfold.model.outline import MODEL_LINE, TOO_DEEP, TOO_LONG, Item, Loop, Passage, Table, Use, outline
 
 _ATOM = re.compile(rf"[-+]?{NUMBER}(?:\s*{UNIT})?|\w+|{STRING}")
 _REMARK = re.compile(rf"(source|note)\s+({STRING})")
@@ -154,7 +154,7 @@ class _Writer:
 
     def _add(self, pieces: list[Piece], scope: Scope, line: Passage, inside: _Inside | None) -> None:
         if len(self.statements) == limits.STATEMENTS:
-            raise scope.fault(f"A model is limited to {limits.STATEMENTS:,} statements.", line.start)
+            raise scope.fault(TOO_LONG, line.start)
         origin = (inside.use, inside.outermost) if inside else (None, None)
         self.statements.append(Statement(text_of(pieces), bool(scope.rows or inside), *origin))
         self.pieces += [*pieces, scope.piece("\n", line.start + len(line.text))]
@@ -175,7 +175,7 @@ class _Writer:
         if (call := (name, frozenset(written.items()))) in self._calls:
             return
         if len(scope.rows) >= limits.NESTING:
-            raise scope.fault(str(too_deep(0)), use.name.start)
+            raise scope.fault(TOO_DEEP, use.name.start)
         if len(self._calls) == limits.USES:
             raise scope.fault(f"A model is limited to {limits.USES} uses of modules.", use.name.start)
         self._calls.add(call)

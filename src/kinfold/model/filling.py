@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from kinfold.model import limits
 from kinfold.model.faults import Fault, suggestion
-from kinfold.model.lexer import NAME, NUMBER, STRING, UNIT, unquote
-from kinfold.model.outline import QUOTED, Passage, Table, checked_cell, outermost, too_deep
+from kinfold.model.lexer import NAME, NUMBER, UNIT, unquote
+from kinfold.model.outline import QUOTED, TOO_DEEP, Passage, Table, checked_cell, outermost
 
 _PLACEHOLDER = re.compile(rf"\{{({NAME})\}}")
 _FILLED = re.compile(rf"(?P<quoted>{QUOTED})|\{{(?P<name>{NAME})\}}|(?<![\w}}])sum\s*\(")
@@ -17,7 +17,7 @@ _WORD = re.compile(r"\w+")
 _NEIGHBOUR = re.compile(r"[\w{}]")
 _NUMBER = re.compile(rf"[-+]?{NUMBER}")
 _LOOSER_THAN_PRODUCT = re.compile(r"[-+<>=]|\b(?:if|and|or|not)\b")
-_HEAD_WORD = re.compile(rf'{STRING}|[<>=!]+|[^\s,"<>=!]+|"')
+_HEAD_WORD = re.compile(rf'{QUOTED}|[<>=!]+|[^\s,"<>=!]+')
 # fmt: off
 _TESTS: dict[str, Callable[[Any, Any], bool]] = {
     "==": operator.eq, "!=": operator.ne,
@@ -88,7 +88,7 @@ class Filler:
     def rounds(self, head: Passage, scope: Scope) -> Iterator[Scope]:
         """The scope of each round of `for head`."""
         if len(scope.rows) >= limits.NESTING:
-            raise scope.fault(str(too_deep(0)), head.start)
+            raise scope.fault(TOO_DEEP, head.start)
         words = head.words(_HEAD_WORD)
         self._spend(len(words), len(head.text), scope, head.start)
         where = next((k for k, word in enumerate(words) if k and word.text == "where"), len(words))

@@ -9,7 +9,10 @@ from kinfold.model.faults import Fault
 from kinfold.model.lexer import ASSIGNED, NAME, NUMBER, STRING, UNIT
 
 MODEL_LINE = re.compile(r"""model[^\S\n]+[^\s#"='\[][^\s#"]*""")
-CELL = re.compile(rf"[-+]?{NUMBER}|\w+|{STRING}")
+TOO_LONG = f"A model is limited to {limits.STATEMENTS:,} statements."
+TOO_DEEP = f"Loops, sums and modules are nested past the limit of {limits.NESTING}."
+
+_CELL = re.compile(rf"[-+]?{NUMBER}|\w+|{STRING}")
 
 # A quote that is never closed takes the rest of its line, so that the line is searched only once.
 QUOTED = rf'{STRING}|"[^\n]*|{UNIT}'
@@ -17,7 +20,7 @@ _COMMENT = re.compile(rf"{QUOTED}|(#[^\n]*)")
 _STRUCTURE = re.compile(rf"{QUOTED}|[(){{}},\n]|\bfor\b")
 _VISIBLE = re.compile(r"\S")
 _OPENER = re.compile(rf"(table|for|use|end)\b(?!{ASSIGNED})")
-_ROW_WORD = re.compile(rf"(?:{STRING}|[^\s,])+")
+_ROW_WORD = re.compile(rf"(?:{QUOTED}|[^\s,])+")
 _USE = re.compile(rf"use\s+({NAME})\s*(?:\((.*)\))?", re.DOTALL)
 _GIVEN = re.compile(rf"({NAME})\s*=(?!=)\s*(?=\S)")
 
@@ -81,14 +84,10 @@ def outline(text: str) -> list[Item]:
         else:
             raise Fault("An 'end' stands alone on its line, and closes a table or a for loop.", line.start)
         if len(loops) > limits.NESTING:
-            raise too_deep(line.start)
+            raise Fault(TOO_DEEP, line.start)
     if loops:
         raise Fault("This loop has no 'end'.", loops[-1].head.start)
     return top
-
-
-def too_deep(position: int) -> Fault:
-    return Fault(f"Loops, sums and modules are nested past the limit of {limits.NESTING}.", position)
 
 
 def outermost(text: str, start: int) -> Iterator[re.Match[str]]:
@@ -107,8 +106,10 @@ def outermost(text: str, start: int) -> Iterator[re.Match[str]]:
 
 def _statements(text: str) -> Iterator[Passage]:
     text = _COMMENT.sub(lambda match: " " * len(match[1]) if match[1] else match[0], text) + "\n"
-    stop = 0
+    stop = count = 0
     while visible := _VISIBLE.search(text, stop):
+        if (count := count + 1) > limits.STATEMENTS:
+            raise Fault(TOO_LONG, visible.start())
         # The name of a model may hold a bracket.
         begun = MODEL_LINE.match(text, start := visible.start())
         stop = next(m.start() for m in outermost(text, begun.end() if begun else start) if m[0] == "\n")
@@ -148,7 +149,7 @@ def _cells(row: Passage, count: int) -> list[str]:
 
 
 def checked_cell(cell: Passage) -> str:
-    if not CELL.fullmatch(cell.text):
+    if not _CELL.fullmatch(cell.text):
         raise Fault("A cell is one name, one number, or text in double quotes.", cell.start)
     return cell.text
 
