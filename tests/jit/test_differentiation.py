@@ -19,20 +19,30 @@ STEPS = {
 }
 
 
+def cook(recipe, x):
+    """Applies the recipe a number of times that differs by lane, in each kind of loop."""
+    outside, rounds = x[0] * x[2], jit.Buffer("rounds")[jit.lane()]
+    for _ in jit.count_each(rounds):
+        values = [x[0], x[1], x[2], outside]
+        for name, a, b in recipe:
+            values.append(STEPS[name](values[a % len(values)], values[b % len(values)]))
+        x[0], x[1] = values[-1], values[-2]
+    left = jit.Cell(rounds)
+    for turn in jit.repeat_while(lambda: left.value > 0, 5):
+        with jit.when(left.value < 2):
+            x[turn] = x[turn] * x[jit.highest(left.value)]
+            x[0] += x[1] / 3
+        left.value -= 1
+
+
 def program(recipe):
-    """Applies the recipe a number of times that differs by lane, and writes out all derivatives."""
     n, lane = jit.size("n"), jit.lane()
     with jit.differentiating(jit.Directions(n, n, n, n)):
         x = jit.Array(n)
         for i in jit.count(n):
             x[i] = jit.Buffer("x")[lane * n + i]
             jit.seed(x, i, i, 1.0)
-        outside = x[0] * x[2]
-        for _ in jit.count_each(jit.Buffer("rounds")[lane]):
-            values = [x[0], x[1], x[2], outside]
-            for name, a, b in recipe:
-                values.append(STEPS[name](values[a % len(values)], values[b % len(values)]))
-            x[0], x[1] = values[-1], values[-2]
+        cook(recipe, x)
         jit.Buffer("value")[lane] = x[0]
         for a in jit.count(n):
             jit.Buffer("gradient")[lane * n + a] = jit.derivative(x, 0, a)
@@ -64,6 +74,45 @@ def test_derivatives_through_masked_loops_match_differences_and_numpy(recipe):
         up, down = run(recipe, x + step, jit.Machine()), run(recipe, x - step, jit.Machine())
         for lower, higher in (("value", "gradient"), ("gradient", "hessian")):
             np.testing.assert_allclose(found[higher][:, k], (up[lower] - down[lower]) / 2e-6, 1e-6, 1e-7)
+
+
+def reversed_program(recipe):
+    n, lane = jit.size("n"), jit.lane()
+    x = jit.Array(n)
+    for i in jit.count(n):
+        x[i] = jit.Buffer("x")[lane * n + i]
+    with jit.taping([x], [x], jit.size("tape")) as tape:
+        cook(recipe, x)
+    jit.Buffer("value")[lane] = x[0]
+    with jit.when(tape.fits):
+        tape.slopes(x)[0] = 1
+        tape.rewind()
+        for i in jit.count(n):
+            jit.Buffer("gradient")[lane * n + i] = tape.slopes(x)[i]
+
+
+def run_reversed(recipe, x, machine, tape):
+    out = {"value": np.empty(len(x)), "gradient": np.full(x.shape, np.nan)}
+    kernel = jit.compiled(reversed_program, (recipe,), machine)
+    kernel(lanes=len(x), n=3, x=x, rounds=np.arange(len(x)) % 3.0, tape=tape, **out)
+    return out
+
+
+@settings(max_examples=40)
+@given(recipes)
+def test_reverse_derivatives_equal_forward_ones(recipe):
+    x = np.random.default_rng(2).uniform(-1, 1, (11, 3))
+    expected = run(recipe, x, jit.Machine(backend="numpy"))
+    for backend in ("llvm", "numpy"):
+        for name, found in run_reversed(recipe, x, jit.Machine(backend=backend), 1000).items():
+            np.testing.assert_allclose(found, expected[name], rtol=1e-10, atol=1e-12)
+
+
+def test_a_tape_that_is_too_short_gives_the_value_and_no_gradient():
+    recipe, x = (("exp", 0, 1), ("mul", 4, 2)), np.random.default_rng(2).uniform(-1, 1, (8, 3))
+    found = run_reversed(recipe, x, jit.Machine(backend="numpy"), 5)
+    assert np.isnan(found["gradient"]).all()
+    np.testing.assert_allclose(found["value"], run(recipe, x, jit.Machine())["value"])
 
 
 @pytest.mark.parametrize("machine", [jit.Machine(threads=1), jit.Machine(threads=3), jit.Machine(width=2)])

@@ -18,7 +18,8 @@ from kinfold.model.equations import Equations
 
 # Per step. It keeps the predictions of a non-linear model within 1e-5.
 TOLERANCE = 1e-6
-_FIRST_SLOTS = 8
+# The size that a status asks to be raised, its first value and its highest. Unused tape costs no memory.
+_ROOM = {Status.CROWDED: ("slots", 8, MOST_OPEN_DOSES), Status.TAPE_FULL: ("tape", 2**18, 2**24)}
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Engine:
         self.everyone = np.arange(len(schedule.subjects), dtype=np.int32)
         self._lengths = np.diff(schedule.starts)
         self._longest_first = self._order(self.everyone)
-        self._kernels: dict[Hashable, Callable[..., None]] = {}
+        self._kernels: dict[Hashable, jit.Kernel] = {}
         self._arguments: dict[str, Any] = {
             **{name: getattr(schedule, name) for name in ("starts", "time", "reset", "dose", "held", "own")},
             **{f"dose_{name}": column for name, column in vars(schedule.doses).items()},
@@ -62,7 +63,7 @@ class Engine:
             **{f"occasions_{level}": most for level, most in enumerate(self.layout.occasions)},
             "effect_count": len(self.layout),
             "tolerance": np.array([tolerance]),
-            "slots": _FIRST_SLOTS,
+            **{name: first for name, first, _ in _ROOM.values()},
         }
 
     @property
@@ -87,11 +88,9 @@ class Engine:
 
         Jobs in `fell_back` go straight to the second solver.
         """
-        status, step = np.zeros((2, len(subjects)))
         second = np.zeros(len(subjects), bool) if fell_back is None else fell_back.copy()
-        arguments = (
-            self._arguments | arguments | {"subjects": subjects, "status": status, "failed_step": step}
-        )
+        arguments = self._completed(arguments, subjects)
+        status, step = arguments["status"], arguments["failed_step"]
         jobs = self._longest_first if subjects is self.everyone else self._order(subjects)
         while len(jobs):
             for choice, chosen in enumerate(
@@ -101,17 +100,28 @@ class Engine:
                     self._kernel(source, settings, choice)(lanes=len(chosen), jobs=chosen, **arguments)
             if not status.any():
                 break
-            unsuited = (status == Status.WRONG_SOLVER) & ~second & (self.plans[0] != self.plans[1])
-            crowded = (status == Status.CROWDED) & (arguments["slots"] < MOST_OPEN_DOSES)
-            if crowded.any():
-                arguments["slots"] = self._arguments["slots"] = 4 * arguments["slots"]
-            second |= unsuited
-            jobs = jobs[(unsuited | crowded)[jobs]]
+            again = (status == Status.WRONG_SOLVER) & ~second & (self.plans[0] != self.plans[1])
+            second |= again
+            for reason, (name, _, most) in _ROOM.items():
+                if arguments[name] < most and (cramped := status == reason).any():
+                    arguments[name] = self._arguments[name] = 4 * arguments[name]
+                    again |= cramped
+            jobs = jobs[again[jobs]]
         return Outcome(status.astype(np.int32), step.astype(np.int32), second)
 
-    def _kernel(
-        self, source: Callable[..., None], settings: tuple[Hashable, ...], choice: int
-    ) -> Callable[..., None]:
+    def first_try(
+        self, source: Callable[..., None], settings: tuple[Hashable, ...], arguments: dict[str, Any]
+    ) -> jit.Call:
+        """What `run` does for `everyone` as long as no job needs a second try."""
+        arguments = self._completed(arguments, self.everyone)
+        kernel = self._kernel(source, settings, 0)
+        return kernel.bound(lanes=len(self.everyone), jobs=self._longest_first, **arguments)
+
+    def _completed(self, arguments: dict[str, Any], subjects: Indices) -> dict[str, Any]:
+        status, step = np.zeros((2, len(subjects)))
+        return self._arguments | arguments | {"subjects": subjects, "status": status, "failed_step": step}
+
+    def _kernel(self, source: Callable[..., None], settings: tuple[Hashable, ...], choice: int) -> jit.Kernel:
         # Hashing the equations on every call would take as long as a small fit's kernel.
         key = (source, settings, choice)
         if key not in self._kernels:

@@ -11,9 +11,10 @@ MOST_FLIPS = 2000
 
 class Status(enum.IntEnum):
     OK = 0
-    # The engine tries again after these two, with another solver or more room.
+    # The engine tries again after these three, with another solver or more room.
     WRONG_SOLVER = enum.auto()
     CROWDED = enum.auto()
+    TAPE_FULL = enum.auto()
     NOT_FINITE = enum.auto()
     TOO_MANY_STEPS = enum.auto()
     CHATTER = enum.auto()
@@ -33,6 +34,7 @@ class Status(enum.IntEnum):
 _REASONS = {
     Status.WRONG_SOLVER: "the model's rates are too fast for the time between the rows",
     Status.CROWDED: f"more than {MOST_OPEN_DOSES:,} doses are waiting or being infused at once",
+    Status.TAPE_FULL: "the solver takes too many steps for this subject's gradient to fit in memory",
     Status.NOT_FINITE: "the model gives a value that is not a finite number; look for a division by 0, "
     "the logarithm or root of a negative number, or a state that grows without bound",
     Status.TOO_MANY_STEPS: f"the solver needs more than {MOST_STEPS:,} steps to get here from the row before",
@@ -49,6 +51,10 @@ _REASONS = {
     "Set MDV to 1, or use an error with an additive term",
     Status.BAD_NOISE: "the error's scale is negative, or its degrees of freedom are not above 0",
 }
+
+
+def curable(status: jit.Value) -> jit.Value:
+    return (status >= Status.WRONG_SOLVER) & (status <= Status.TAPE_FULL)
 
 
 class Failure:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from kinfold.estimate.covariance import CovarianceKind, condition_number, covari
 from kinfold.estimate.descent import Descent, Ending, descend
 from kinfold.estimate.identifiability import Identifiability
 from kinfold.estimate.objective import Evaluation, Method, Objective
-from kinfold.estimate.priors import within_support
+from kinfold.estimate.priors import parameter_penalty, within_support
 from kinfold.estimate.restarts import descend_with_restarts
 from kinfold.estimate.search import MOST_TRIALS
 from kinfold.estimate.space import Space
@@ -66,25 +66,19 @@ def estimate(
     use_priors: bool = False,
     progress: Callable[[int, float], None] = lambda step, objective: None,
 ) -> Estimation:
-    engine = Engine(model.equations, events.schedule, machine)
-    if len(engine.layout) > MOST_EFFECTS_PER_SUBJECT:
-        raise InputError(
-            f"{events.name}: with its occasions a subject has {len(engine.layout)} random effects, and a fit "
-            f"takes at most {MOST_EFFECTS_PER_SUBJECT}. Group doses or visits into fewer occasions."
-        )
+    engine = engine_to_fit(model, events, machine)
     warnings: list[str] = []
-    if method == "focei" and _needs_exact_hessian(engine):
+    if method == "focei" and needs_exact_hessian(engine):
         method = "laplace"
         warnings.append(
             "FOCEI has no form for censored or Student rows, so Laplace's exact Hessian was used."
         )
-    bounded = replace(model, parameters=tuple(map(within_support, model.parameters))) if use_priors else model
-    space = Space(bounded, engine.layout)
+    space = Space(within_support(model) if use_priors else model, engine.layout)
     if use_priors and covariance:
         # The subjects' scores know nothing of the priors.
         covariance = "hessian"
-    objective = Objective(engine, space, method, model.parameters if use_priors else ())
-    best = _first_evaluation(objective, events, is_final=not (optimise and space.names))
+    objective = Objective(engine, space, method, parameter_penalty(model, space) if use_priors else None)
+    best = first_evaluation(objective, events, is_final=not (optimise and space.names))
     trace: tuple[float, ...] = (best.value,)
     converged, uncertainty = None, None
     if optimise:
@@ -135,13 +129,23 @@ def estimate(
     )
 
 
-def _needs_exact_hessian(engine: Engine) -> bool:
+def engine_to_fit(model: Model, events: Events, machine: jit.Machine) -> Engine:
+    engine = Engine(model.equations, events.schedule, machine)
+    if len(engine.layout) > MOST_EFFECTS_PER_SUBJECT:
+        raise InputError(
+            f"{events.name}: with its occasions a subject has {len(engine.layout)} random effects, and a fit "
+            f"takes at most {MOST_EFFECTS_PER_SUBJECT}. Group doses or visits into fewer occasions."
+        )
+    return engine
+
+
+def needs_exact_hessian(engine: Engine) -> bool:
     observations, endpoints = engine.schedule.observations, engine.equations.endpoints
     student = [position for position, endpoint in enumerate(endpoints) if endpoint.distribution == "student"]
     return bool(observations.censoring.any() or (student and np.isin(observations.endpoint, student).any()))
 
 
-def _first_evaluation(objective: Objective, events: Events, is_final: bool) -> Evaluation:
+def first_evaluation(objective: Objective, events: Events, is_final: bool) -> Evaluation:
     first = objective(objective.space.start)
     assert first is not None, "the model has checked its correlations"
     if is_final or first.modes.status.any() or timing_effects(objective.engine).any():

@@ -16,7 +16,7 @@ _LOCATION, _LOG_SCALE = 0, 1
 
 
 def observation_arguments(engine: Engine) -> dict[str, object]:
-    """The scored rows as `Likelihood` reads them: each an interval, which a measured value's closes."""
+    """The scored rows as `Scorer` reads them: each an interval, which a measured value's closes."""
     observations = engine.schedule.observations
     of_step = np.full(len(engine.schedule.time), -1, np.int32)
     of_step[observations.step] = np.arange(len(observations.step))
@@ -26,27 +26,16 @@ def observation_arguments(engine: Engine) -> dict[str, object]:
     return {"observation": of_step, "endpoint": observations.endpoint, "lower": lower, "upper": upper}
 
 
-@dataclass(frozen=True)
-class Sums:
-    """What a pass adds to. Directions are the random effects, then the parameters."""
+class Scorer:
+    """Adds rows to a deviance. `terms` and `weights` are the latest row's share of the information."""
 
-    # One entry: the deviance, with its derivatives.
-    deviance: jit.Array
-    # Half the deviance's expected Hessian; only its lower triangle is kept.
-    information: Square
-    # The gradient of log det H, where H is the random effects' information with the prior's.
-    log_determinant_slopes: jit.Array
-
-
-class Likelihood:
-    def __init__(self, sums: Sums, directions: jit.Directions, censored: bool) -> None:
-        self.sums, self.directions, self.censored = sums, directions, censored
+    def __init__(self, deviance: jit.Array, censored: bool) -> None:
+        self.deviance, self.censored = deviance, censored
         self.terms = jit.Array(2)
         self.weights = jit.Cells(2)
-        self.slopes = [jit.Array(directions.first_capacity) for _ in range(2)]
 
-    def add(self, walk: Walk, step: jit.Value, inverse: Square | None) -> None:
-        """Score the step, if it has an observation. `inverse` is that of H, for passes of second order."""
+    def add(self, walk: Walk, step: jit.Value) -> jit.Value:
+        """Score the step where it has an observation, and say where that is."""
         number = jit.Buffer("observation", "int32")[step]
         endpoints = walk.plan.equations.endpoints
         with jit.when(number >= 0):
@@ -55,10 +44,7 @@ class Likelihood:
             for position, endpoint in enumerate(endpoints):
                 with jit.when(chosen.equals(position) if len(endpoints) > 1 else jit.TRUE):
                     self._score(walk, endpoint, *bounds)
-            self._add_information()
-            if inverse is not None:
-                with jit.when(jit.real(self.directions.paired) > 0):
-                    self._add_log_determinant_slopes(inverse)
+        return number >= 0
 
     def _score(self, walk: Walk, endpoint: Endpoint, lower: jit.Value, upper: jit.Value) -> None:
         noise, require = NOISES[endpoint.distribution], walk.failure.require
@@ -94,11 +80,39 @@ class Likelihood:
             # Only the searches use this weight: a row that was expected to be censored tells little.
             share = jit.where(measured, 1, 1 - jit.exp(-deviance / 2))
         require(jit.finite(deviance), Status.NOT_FINITE)
-        self.sums.deviance[0] += deviance
+        self.deviance[0] += deviance
         self.terms[_LOCATION], self.terms[_LOG_SCALE] = location, log_scale
         of_location, of_scale = noise.shape.information(degrees)
         weights = [share * of_location * precision * precision, share * of_scale]
         self.weights.set([jit.where(certain, 0, weight) for weight in weights])
+
+
+@dataclass(frozen=True)
+class Sums:
+    """What a pass adds to. Directions are the random effects, then the parameters."""
+
+    # One entry: the deviance, with its derivatives.
+    deviance: jit.Array
+    # Half the deviance's expected Hessian; only its lower triangle is kept.
+    information: Square
+    # The gradient of log det H, where H is the random effects' information with the prior's.
+    log_determinant_slopes: jit.Array
+
+
+class Likelihood:
+    def __init__(self, sums: Sums, directions: jit.Directions, censored: bool) -> None:
+        self.sums, self.directions = sums, directions
+        self.scorer = Scorer(sums.deviance, censored)
+        self.terms, self.weights = self.scorer.terms, self.scorer.weights
+        self.slopes = [jit.Array(directions.first_capacity) for _ in range(2)]
+
+    def add(self, walk: Walk, step: jit.Value, inverse: Square | None) -> None:
+        """Score the step, if it has an observation. `inverse` is that of H, for passes of second order."""
+        with jit.when(self.scorer.add(walk, step)):
+            self._add_information()
+            if inverse is not None:
+                with jit.when(jit.real(self.directions.paired) > 0):
+                    self._add_log_determinant_slopes(inverse)
 
     def _add_information(self) -> None:
         weights = self.weights.get()

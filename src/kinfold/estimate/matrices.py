@@ -6,13 +6,13 @@ from kinfold import jit
 class Square:
     def __init__(self, size: jit.Value) -> None:
         self.size = size
-        self._entries = jit.Array(size * size)
+        self.entries = jit.Array(size * size)
 
     def __getitem__(self, place: tuple[jit.Value, jit.Value]) -> jit.Value:
-        return self._entries[place[0] * self.size + place[1]]
+        return self.entries[place[0] * self.size + place[1]]
 
     def __setitem__(self, place: tuple[jit.Value, jit.Value], number: jit.Number) -> None:
-        self._entries[place[0] * self.size + place[1]] = number
+        self.entries[place[0] * self.size + place[1]] = number
 
     def copy_from(self, other: "Square") -> None:
         for row in jit.count(self.size):

@@ -15,6 +15,7 @@ from kinfold.engine import Engine, Outcome, Status
 from kinfold.engine.events import Walk, current_job
 from kinfold.engine.plan import Plan
 from kinfold.engine.predictions import job_rows, read_row
+from kinfold.engine.status import curable
 from kinfold.estimate.likelihood import Likelihood, Sums, observation_arguments
 from kinfold.estimate.matrices import Square
 from kinfold.estimate.search import MOST_TRIALS, Search
@@ -149,8 +150,7 @@ def _kernel(plan: Plan, censored: bool, use_expected: bool) -> None:
             # A trial that fails is only rejected; but a search that such trials hem in may need more means.
             with jit.when(~search.started | (last_pass > 0) | (fault.value > 0)):
                 status.value, failed_step.value = fault.value, step.value
-            curable = fault.value.equals(Status.WRONG_SOLVER) | fault.value.equals(Status.CROWDED)
-            obstacle.value = jit.where(curable, fault.value, obstacle.value)
+            obstacle.value = jit.where(curable(fault.value), fault.value, obstacle.value)
             with jit.when(last_pass.equals(0)):
                 write("trials", trial + 1)
                 tried = jit.where(fault.value > 0, float("nan"), deviance.value)

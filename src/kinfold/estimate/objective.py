@@ -5,7 +5,6 @@ moving with the parameters, by the implicit function theorem (Almquist, Leander 
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -15,10 +14,9 @@ from kinfold.arrays import Floats, Indices
 from kinfold.engine import Engine
 from kinfold.estimate import laplace
 from kinfold.estimate.modes import ModeFinder, Modes
-from kinfold.estimate.priors import penalty
+from kinfold.estimate.priors import Penalty
 from kinfold.estimate.space import Population, Space
 from kinfold.estimate.starts import other_starts
-from kinfold.model import Parameter
 
 Method = Literal["focei", "laplace"]
 
@@ -58,12 +56,8 @@ class Evaluation:
 
 
 class Objective:
-    def __init__(
-        self, engine: Engine, space: Space, method: Method, priors: Sequence[Parameter] = ()
-    ) -> None:
-        """`priors` is empty, or all of the model's parameters."""
-        self.engine, self.space, self.method = engine, space, method
-        self._priors = [priors[k] for k in space.free] if priors else []
+    def __init__(self, engine: Engine, space: Space, method: Method, penalty: Penalty | None = None) -> None:
+        self.engine, self.space, self.method, self._penalty = engine, space, method, penalty
         self.evaluations = 0
         self._find = ModeFinder(engine, use_expected=method == "focei")
         self._size = len(engine.layout)
@@ -193,12 +187,9 @@ class Objective:
         ).T
         value, gradient = float(shares.sum() + guard), scores.sum(0)
         information = self._information(population, modes)
-        if self._priors:
-            added, slope, curvature = penalty(self._priors, population.parameters[self.space.free])
-            own = np.arange(len(added))
-            value += added.sum()
-            gradient[own] += slope * population.slopes
-            information[own, own] += curvature * population.slopes**2
+        if self._penalty:
+            added, slopes, curvature = self._penalty(population)
+            value, gradient, information = value + added, gradient + slopes, information + curvature
         if modes.status.any() or not np.isfinite(value + gradient.sum() + information.sum()):
             value = np.inf
         return Evaluation(population, modes, value, shares, scores, points, gradient, information)

@@ -1,38 +1,66 @@
-"""Priors on parameters, as a penalty on the objective: -2 log density, up to a constant."""
+"""Priors as deviances: -2 log density, up to a constant. `maths` is NumPy or `jit`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import replace
+from types import ModuleType
+from typing import Any
 
 import numpy as np
 
 from kinfold.arrays import Floats
-from kinfold.model import Parameter
+from kinfold.estimate.space import COMPLEX_STEP, Population, Space
+from kinfold.model import Model, Prior
+
+# What is added to the objective at a point, with its gradient and a Hessian that is not indefinite.
+Penalty = Callable[[Population], tuple[float, Floats, Floats]]
 
 
-def within_support(parameter: Parameter) -> Parameter:
-    """The parameter, bounded to where its prior allows."""
-    if parameter.prior is None:
-        return parameter
-    low, high = parameter.prior.support
-    return replace(parameter, lower=max(parameter.lower, low), upper=min(parameter.upper, high))
+def within_support(model: Model) -> Model:
+    """The model with its free parameters bounded to where their priors allow."""
+    parameters = (
+        replace(p, lower=max(p.lower, p.prior.support[0]), upper=min(p.upper, p.prior.support[1]))
+        if p.prior and not p.fixed
+        else p
+        for p in model.parameters
+    )
+    return replace(model, parameters=tuple(parameters))
 
 
-def penalty(parameters: Sequence[Parameter], values: Floats) -> Floats:
-    """Three rows, with a column per parameter: the penalty, its slope, and its curvature at the mode."""
-    terms = np.zeros((3, len(parameters)))
-    for position, (parameter, value) in enumerate(zip(parameters, values, strict=True)):
-        prior = parameter.prior
-        if prior is None or prior.kind == "uniform":
-            continue
-        if prior.kind == "loguniform":
-            terms[:2, position] = 2 * np.log(value), 2 / value
-        elif prior.kind == "lognormal":
-            variance = math.log1p(prior.arguments["cv"] ** 2)
-            distance = np.log(value / prior.arguments["median"])
-            slope = (2 * distance / variance + 2) / value
-            terms[:, position] = distance**2 / variance + 2 * distance, slope, 2 / (variance * value**2)
-        else:
-            variance, distance = prior.arguments["sd"] ** 2, value - prior.arguments.get("mean", 0.0)
-            terms[:, position] = distance**2 / variance, 2 * distance / variance, 2 / variance
-    return terms
+def prior_variance(prior: Prior) -> float:
+    """Of the logarithm, for a lognormal prior; infinite for a flat one."""
+    arguments = prior.arguments
+    return math.log1p(arguments["cv"] ** 2) if "cv" in arguments else arguments.get("sd", math.inf) ** 2
+
+
+def prior_deviance(prior: Prior | None, value: Any, maths: ModuleType) -> Any:
+    if prior is None or prior.kind == "uniform":
+        return 0 * value
+    if prior.kind == "loguniform":
+        return 2 * maths.log(value)
+    if prior.kind == "lognormal":
+        distance = maths.log(value / prior.arguments["median"])
+        return distance * distance / prior_variance(prior) + 2 * distance
+    distance = value - prior.arguments.get("mean", 0.0)
+    return distance * distance / prior_variance(prior)
+
+
+def parameter_penalty(model: Model, space: Space) -> Penalty:
+    """For the priors on parameters alone, on their natural scale."""
+    priors = [model.parameters[k].prior for k in space.free]
+    precisions = np.array([2 / prior_variance(prior) if prior else 0 for prior in priors])
+    logarithmic = np.array([prior is not None and prior.kind == "lognormal" for prior in priors], bool)
+
+    def penalty(population: Population) -> tuple[float, Floats, Floats]:
+        values, variances = population.parameters[space.free], (0, len(population.x) - len(priors))
+        terms = np.array(
+            [
+                prior_deviance(prior, x + 1j * COMPLEX_STEP, np)
+                for prior, x in zip(priors, values, strict=True)
+            ]
+        )
+        curvatures = precisions * (population.slopes / np.where(logarithmic, values, 1)) ** 2
+        gradient = terms.imag / COMPLEX_STEP * population.slopes
+        return terms.real.sum(), np.pad(gradient, variances), np.diag(np.pad(curvatures, variances))
+
+    return penalty

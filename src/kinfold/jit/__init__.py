@@ -20,8 +20,9 @@ from kinfold.jit.functions import (
     sqrt,
     total,
 )
-from kinfold.jit.kernel import Machine, compiled
+from kinfold.jit.kernel import Call, Kernel, Machine, compiled
 from kinfold.jit.memory import Array, Buffer, Cell, Cells, lane, size
+from kinfold.jit.reverse import taping
 from kinfold.jit.symbolic import jacobian, variable
 from kinfold.jit.tangents import Directions
 from kinfold.jit.values import FALSE, TRUE, Number, Value, real, where
@@ -31,9 +32,11 @@ __all__ = [
     "TRUE",
     "Array",
     "Buffer",
+    "Call",
     "Cell",
     "Cells",
     "Directions",
+    "Kernel",
     "Machine",
     "Number",
     "Value",
@@ -64,6 +67,7 @@ __all__ = [
     "seed",
     "size",
     "sqrt",
+    "taping",
     "total",
     "variable",
     "when",

@@ -14,18 +14,13 @@ def walk(block: list[Value]) -> Iterator[Value]:
             yield from walk(value.body)
 
 
-def active(block: list[Value]) -> set[Hashable]:
-    """The values and arrays that lie on a path from a seeded direction to a derivative that is read."""
+def active(block: list[Value], inputs: Iterable[Hashable], outputs: Iterable[Hashable]) -> set[Hashable]:
+    """The values and arrays that lie on a path from one of the input arrays to one of the outputs."""
     users: dict[Hashable, list[Hashable]] = defaultdict(list)
     sources: dict[Hashable, list[Hashable]] = defaultdict(list)
-    seeded, read = [], []
     for value in walk(block):
         edges: list[tuple[Hashable, Hashable]] = []
-        if value.op == "seed":
-            seeded.append(value.data)
-        elif value.op == "derivative":
-            read.append(value.data)
-        elif value.op == "load":
+        if value.op == "load":
             edges = [(value.data, value)]
         elif value.op == "store":
             edges = [(value.args[1], value), (value, value.data)]
@@ -34,7 +29,7 @@ def active(block: list[Value]) -> set[Hashable]:
         for source, user in edges:
             users[source].append(user)
             sources[user].append(source)
-    return _reachable(seeded, users) & _reachable(read, sources)
+    return _reachable(inputs, users) & _reachable(outputs, sources)
 
 
 def prune(block: list[Value]) -> list[Value]:
@@ -46,9 +41,9 @@ def prune(block: list[Value]) -> list[Value]:
             needs[child].append(value)
             if child.op == "exit_unless":
                 needs[value].append(child)
-        if value.op == "load":
+        if value.op in ("load", "get"):
             needs[value].append(value.data)
-        elif value.op == "store":
+        elif value.op in ("store", "set"):
             needs[value.data].append(value)
     needed = _reachable([value for value in walk(block) if value.op == "write"], needs)
     for body in [block, *(value.body for value in walk(block) if value.body)]:

@@ -39,7 +39,10 @@ def derivative(array: Array, position: Value | int, *along: Value) -> Value:
 
 class _Rewriter:
     def __init__(self, body: list[Value], directions: Directions) -> None:
-        self.active = active(body)
+        seeded, read = (
+            [value.data for value in walk(body) if value.op == op] for op in ("seed", "derivative")
+        )
+        self.active = active(body, seeded, read)
         self.kept = {value: Array(1) for value in _outliving(body) if value in self.active}
         arrays = {value.data: None for value in walk(body) if value.op in ("load", "store")}
         self.shadows = Shadows([*(a for a in arrays if a in self.active), *self.kept.values()], directions)

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from kinfold.jit.values import Value, recording, tracer
 _SIZE = "size"
 _LONGEST_BUFFER = 2**31 - 1
 # LLVM's context is shared by the whole process.
-_compiling = threading.Lock()
+COMPILING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,11 @@ class Machine:
     # Lanes per vector; None: what suits the processor.
     width: int | None = None
 
+    @property
+    def cores(self) -> int:
+        usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        return self.threads or usable or 1
+
 
 @dataclass(frozen=True)
 class Kernel:
@@ -43,6 +48,9 @@ class Kernel:
     threads: int
 
     def __call__(self, **arguments: Any) -> None:
+        self.bound(**arguments)()
+
+    def bound(self, **arguments: Any) -> "Call":
         """Pass `lanes`, and the sizes and buffers by name. Those that the code never uses are ignored."""
         ordered = [arguments[name] for name in self.signature]
         for (name, dtype), argument in zip(self.signature.items(), ordered, strict=True):
@@ -50,7 +58,17 @@ class Kernel:
                 raise TypeError(f"{name} must be a contiguous array of {dtype}")
             if dtype != _SIZE and argument.size > _LONGEST_BUFFER:
                 raise MemoryError(f"{name} has more entries than a kernel can address")
-        self.run(ordered, self.threads)
+        return Call(self, ordered)
+
+
+class Call(NamedTuple):
+    """A kernel with its arguments, whose buffers may be filled anew between calls."""
+
+    kernel: Kernel
+    arguments: Sequence[Any]
+
+    def __call__(self) -> None:
+        self.kernel.run(self.arguments, self.kernel.threads)
 
 
 _DTYPES = {name: np.dtype(name) for name in ("float64", "int32")}
@@ -65,7 +83,7 @@ def compiled(source: Callable[..., None], settings: tuple[Hashable, ...], machin
 
     from kinfold.jit import llvm_backend
 
-    with _compiling:
+    with COMPILING:
         width = machine.width or llvm_backend.native_width()
         origin = (_digest(source.__code__.co_filename), source.__qualname__, _package_digest())
         key = hashlib.sha256(repr((origin, settings, width, llvm_backend.identity())).encode()).hexdigest()
@@ -77,7 +95,7 @@ def compiled(source: Callable[..., None], settings: tuple[Hashable, ...], machin
             )
             cache.save(key, content)
         header, code = content.split(b"\n", 1)
-        return Kernel(json.loads(header), llvm_backend.MachineCode(code, width), machine.threads or _cores())
+        return Kernel(json.loads(header), llvm_backend.MachineCode(code, width), machine.cores)
 
 
 def _trace(source: Callable[..., None], settings: tuple[Hashable, ...]) -> tuple[list[Value], dict[str, str]]:
@@ -87,10 +105,6 @@ def _trace(source: Callable[..., None], settings: tuple[Hashable, ...]) -> tuple
     signature = {value.data: _SIZE for value in walk(program) if value.op == "size"}
     buffers = [value.data for value in walk(prune(program)) if value.op in ("read", "write")]
     return program, signature | {buffer.name: buffer.dtype for buffer in buffers}
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @functools.cache

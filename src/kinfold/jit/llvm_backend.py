@@ -52,8 +52,12 @@ def _target_machine() -> Any:
 
 
 def compile_object(program: list[Value], arguments: list[str], width: int) -> bytes:
+    return optimised_object(to_llvm(program, arguments, width))
+
+
+def optimised_object(text: str) -> bytes:
     machine = _target_machine()
-    module = llvm.parse_assembly(to_llvm(program, arguments, width))
+    module = llvm.parse_assembly(text)
     module.triple, module.data_layout = _host()[0], str(machine.target_data)
     # Tracing has folded, shared and pruned already; a full pipeline costs seconds and gains little.
     passes = llvm.create_new_module_pass_manager()
@@ -68,19 +72,44 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max_workers=os.cpu_count(), thread_name_prefix="kinfold")
 
 
-class MachineCode:
-    def __init__(self, code: bytes, width: int) -> None:
+class Library:
+    """Object code, loaded for as long as this lives."""
+
+    def __init__(self, code: bytes) -> None:
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
-        self._function = _SIGNATURE(self._engine.get_function_address("kernel"))
+
+    def address(self, function: str) -> int:
+        return int(self._engine.get_function_address(function))
+
+
+def addresses(arguments: Sequence[Any]) -> "ctypes.Array[ctypes.c_int64]":
+    """Of the arrays; sizes stand as they are."""
+    return (ctypes.c_int64 * len(arguments))(
+        *(x.__array_interface__["data"][0] if isinstance(x, np.ndarray) else x for x in arguments)
+    )
+
+
+def aligned_storage(length: int) -> tuple[object, int]:
+    """What keeps that many bytes alive, and their address."""
+    storage = np.zeros(length + 128, np.uint8)
+    return storage, (storage.ctypes.data + 127) & ~127
+
+
+class MachineCode:
+    def __init__(self, code: bytes, width: int) -> None:
+        self._library = Library(code)
+        self.address = self._library.address("kernel")
+        self._function = _SIGNATURE(self.address)
         self._width = width
         self._seconds_per_group = _SECONDS_PER_CALL
 
+    def bytes_needed(self, words: Any) -> int:
+        return 8 * self._width * int(self._function(words, 0, 0, 0, 0))
+
     def __call__(self, arguments: Sequence[Any], threads: int) -> None:
-        words = (ctypes.c_int64 * len(arguments))(
-            *(x.__array_interface__["data"][0] if isinstance(x, np.ndarray) else x for x in arguments)
-        )
+        words = addresses(arguments)
         groups = -(-arguments[0] // self._width)
         next_group = ctypes.c_int64(0)
         threads = min(threads, groups, 1 + int(groups * self._seconds_per_group / _SECONDS_WORTH_A_THREAD))
@@ -104,7 +133,6 @@ class MachineCode:
         storage, address, room = getattr(_workspaces, "kept", (None, 0, 0))
         while needed := self._function(words, address, room // vector, ctypes.byref(next_group), quota):
             room = needed * vector
-            storage = np.zeros(room + 128, np.uint8)
-            address = (storage.ctypes.data + 127) & ~127
+            storage, address = aligned_storage(room)
             if room <= _BYTES_WORTH_KEEPING:
                 _workspaces.kept = storage, address, room

@@ -11,7 +11,7 @@ import struct
 
 from kinfold.jit.analysis import walk
 from kinfold.jit.elementary import EXPANSIONS
-from kinfold.jit.memory import Array
+from kinfold.jit.memory import Array, Counter
 from kinfold.jit.values import TRUE, Value, recording, tracer
 
 # Only contraction into fused multiply-adds is allowed: other fast-math flags would lose NaN and infinity.
@@ -37,6 +37,7 @@ _REAL = {
     "shufflevector {V} {_}, {V} poison, {I} zeroinitializer",
     "highest": "fptosi {V} {0} to {I}; call i32 @llvm.vector.reduce.smax.v{W}i32({I} {_});"
     "sext i32 {_} to i64",
+    "least": "icmp slt i64 {0}, {1}; select i1 {_}, i64 {0}, i64 {1}",
     "any": "bitcast {M} {0} to i{W}; icmp ne i{W} {_}, 0",
     # Adding 2^52 leaves a small whole number in the low bits, and the reverse.
     "power_of_two": "fadd {V} {0}, splat (double 4503599627371519.0); bitcast {V} {_} to {L};"
@@ -84,11 +85,13 @@ class _Writer:
         elements = {"V": "double", "M": "i1", "I": "i32", "L": "i64", "P": "ptr"}
         self.types = {key: f"<{width} x {element}>" for key, element in elements.items()} | {"W": str(width)}
         self.lines: list[str] = []
-        self.names: dict[Value | Array, str] = {}
+        self.names: dict[Value | Array | Counter, str] = {}
         self.numbers = itertools.count()
 
     def function(self, program: list[Value]) -> str:
         arrays = {value.data: None for value in walk(program) if value.op in ("load", "store")}
+        for counter in {value.data: None for value in walk(program) if value.op == "set"}:
+            self.names[counter] = self.emit("alloca i64")
         used = "0"
         for array in arrays:
             if array.length.is_constant(1):
@@ -151,6 +154,10 @@ class _Writer:
                 if value.op == "if":
                     self.block(value.body, "")
                     self.lines.append(f"br label %{otherwise}\n{otherwise}:")
+            elif value.op == "set":
+                self.lines.append(f"store i64 {args[0]}, ptr {self.names[value.data]}")
+            elif value.op == "get":
+                self.names[value] = self.emit("load i64, ptr {0}", self.names[value.data])
             elif value.op in ("load", "store", "read", "write"):
                 self.names[value] = self.access(value, args)
             else:
@@ -184,7 +191,7 @@ class _Writer:
             self.names[argument] = args[0]
             self.block(block, "")
             return self.names[result]
-        if value.kind == "index" and value.op != "highest":
+        if value.kind == "index" and value.op not in ("highest", "least"):
             return self.emit(value.op + " nsw i64 {0}, {1}", *args)
         return self.emit(_REAL[value.op], *args)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from kinfold.jit.values import TRUE, Number, Value, index, real, tracer
+from kinfold.jit.values import TRUE, Number, Value, apply, index, real, tracer
 
 
 def size(name: str) -> Value:
@@ -11,6 +11,13 @@ def size(name: str) -> Value:
     if ("size", name) not in current.known:
         current.known["size", name] = current.record("size", "index", data=name)
     return current.known["size", name]
+
+
+def again(length: Value) -> Value:
+    """An array's length, worked out anew: the instructions that gave it may be in another block."""
+    if length.op == "size":
+        return size(length.data)
+    return apply(length.op, *map(again, length.args)) if length.args else length
 
 
 def lane() -> Value:
@@ -67,6 +74,21 @@ class Cell:
     @value.setter
     def value(self, number: Number) -> None:
         self.array[0] = number
+
+
+class Counter:
+    """A whole number that all lanes share, and that can change. It starts at 0."""
+
+    def __init__(self) -> None:
+        self.value = index(0)
+
+    @property
+    def value(self) -> Value:
+        return tracer().record("get", "index", data=self)
+
+    @value.setter
+    def value(self, number: Value) -> None:
+        tracer().record("set", "effect", (number,), self)
 
 
 class Cells:

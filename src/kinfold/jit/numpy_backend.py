@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kinfold.jit.memory import Array
+from kinfold.jit.memory import Array, Counter
 from kinfold.jit.values import MEANING, Value
 
 
@@ -23,6 +23,7 @@ class _Interpreter:
         self.lanes = arguments["lanes"]
         self.results: dict[Value, Any] = {}
         self.entries: dict[tuple[Array, int], Any] = {}
+        self.counters: dict[Counter, int] = {}
         self.lengths: dict[Array, int] = {}
 
     def run(self, block: list[Value]) -> bool:
@@ -56,6 +57,11 @@ class _Interpreter:
                 return np.arange(self.lanes, dtype=float)
             case "highest":
                 return int(np.max(args[0]))
+            case "set":
+                self.counters[value.data] = args[0]
+                return None
+            case "get":
+                return self.counters[value.data]
             case "load" | "store":
                 return self.access_array(value.data, *args)
         return self.access_buffer(self.arguments[value.data.name].reshape(-1), *args)

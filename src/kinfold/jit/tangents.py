@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from kinfold.jit.control import count
 from kinfold.jit.functions import total
-from kinfold.jit.memory import Array, size
-from kinfold.jit.values import Value, apply, index, where
+from kinfold.jit.memory import Array, again
+from kinfold.jit.values import Value, index, where
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Shadows:
         """The array and position of a derivative along one direction, or along a pair."""
         planes, stride, offset = self._places[array]
         plane = along[0] if len(along) == 1 else along[0] * self.directions.first_capacity + along[1]
-        return planes[len(along) - 1], plane * _again(stride) + position + offset
+        return planes[len(along) - 1], plane * again(stride) + position + offset
 
     def load(self, array: Array, position: Value, *along: Value) -> Value:
         shadow, place = self.place(array, position, *along)
@@ -65,13 +65,6 @@ class Shadows:
             self._saved_width = width
             self._saved.length = index(self.directions.first_capacity) * width
         return self._saved
-
-
-def _again(length: Value) -> Value:
-    """An array's length, worked out anew: the instructions that gave it may be in another block."""
-    if length.op == "size":
-        return size(length.data)
-    return apply(length.op, *map(_again, length.args)) if length.args else length
 
 
 @dataclass(frozen=True)

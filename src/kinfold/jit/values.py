@@ -20,6 +20,7 @@ MEANING: dict[str, Callable[..., Any]] = {
     "sub": np.subtract,
     "mul": np.multiply,
     "div": np.divide,
+    "least": np.minimum,
     "neg": np.negative,
     "abs": np.abs,
     "sqrt": np.sqrt,
@@ -41,6 +42,8 @@ MEANING: dict[str, Callable[..., Any]] = {
     "mantissa": lambda x: np.frexp(x)[0] * 2.0,
 }
 _MASK_RESULTS = {"lt", "le", "eq", "ne", "and", "or", "not"}
+# These take indices too, and `least` takes nothing else.
+_COUNTING = {"add", "sub", "mul", "least"}
 
 
 class Value:
@@ -190,7 +193,7 @@ def where(condition: Value, if_true: Number, if_false: Number) -> Value:
 
 def apply(op: str, *args: Value) -> Value:
     """A pure operation, folded or reused where possible."""
-    kind: Kind = "mask" if op in _MASK_RESULTS else args[0].kind if op in ("add", "sub", "mul") else "real"
+    kind: Kind = "mask" if op in _MASK_RESULTS else args[0].kind if op in _COUNTING else "real"
     if all(arg.op == "constant" for arg in args):
         with np.errstate(all="ignore"):
             return constant(MEANING[op](*(arg.data for arg in args)), kind)

@@ -1,0 +1,118 @@
+"""Runs nutpie's No-U-Turn sampler on compiled densities, a few chains at a time."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinfold.arrays import Floats
+from kinfold.errors import AnalysisError
+from kinfold.estimate.bayes.density import Density
+
+# ArviZ's names for nutpie's.
+_STATISTICS = {
+    "diverging": "diverging",
+    "energy": "energy",
+    "lp": "logp",
+    "n_steps": "n_steps",
+    "step_size": "step_size",
+    "tree_depth": "depth",
+}
+
+
+@dataclass(frozen=True)
+class Schedule:
+    warmup: int
+    draws: int
+    target_accept: float
+    most_doublings: int = 10
+
+
+@dataclass(frozen=True)
+class Chain:
+    # (draws, entries of the density's extras)
+    extras: Floats
+    statistics: dict[str, NDArray[Any]]
+
+
+def run_chains(
+    densities: Sequence[Density],
+    schedule: Schedule,
+    generator: np.random.Generator,
+    cores: int,
+    progress: Callable[[int, float], None],
+) -> list[Chain]:
+    """Each chain is a sampler of its own, since nutpie would give all of its threads the same buffers."""
+    from nutpie.sample import sample
+
+    seeds = generator.integers(2**62, size=len(densities)).tolist()
+    waiting, running, chains = list(range(len(densities))), dict[int, Any](), dict[int, Chain]()
+    try:
+        while waiting or running:
+            while waiting and len(running) < cores:
+                chain = waiting.pop(0)
+                running[chain] = sample(
+                    _model(densities[chain]),
+                    chains=1,
+                    cores=1,
+                    tune=schedule.warmup,
+                    draws=schedule.draws,
+                    seed=seeds[chain],
+                    target_accept=schedule.target_accept,
+                    maxdepth=schedule.most_doublings,
+                    progress_bar=False,
+                    blocking=False,
+                    return_raw_trace=True,
+                )
+            for chain, sampler in list(running.items()):
+                with suppress(TimeoutError):
+                    chains[chain] = _collect(sampler.wait(timeout=0.005), schedule.warmup)
+                    del running[chain]
+                    progress(len(chains) * schedule.draws, math.nan)
+    except RuntimeError as error:
+        raise AnalysisError(f"The sampler stopped: {str(error).splitlines()[0]}") from None
+    finally:
+        for sampler in running.values():
+            sampler.cancel()
+    return [chains[chain] for chain in sorted(chains)]
+
+
+def _model(density: Density) -> Any:
+    """nutpie's wrapper for PyMC models is the one that takes C functions; it needs nothing of PyMC."""
+    from nutpie.compile_pymc import CompiledPyMCModel
+
+    function, length = density.native(), len(density.ports.point)
+    model: Any = CompiledPyMCModel
+    return model(
+        dims={},
+        compiled_logp_func=SimpleNamespace(address=function.gradient),
+        compiled_expand_func=SimpleNamespace(address=function.extras),
+        # As wide as the posterior is expected to be. nutpie draws again if the model fails there.
+        initial_point_func=lambda seed: np.random.default_rng(seed).uniform(-1.5, 1.5, length),
+        shared_data={},
+        user_data=function.context,
+        n_expanded=length,
+        shape_info=(["extras"], None, [(length,)]),
+        logp_func=function,
+        expand_func=function,
+        _n_dim=length,
+        _shapes={"extras": (length,)},
+        _coords=None,
+    )
+
+
+def _collect(trace: Any, warmup: int) -> Chain:
+    import pyarrow
+
+    draws, statistics = (
+        pyarrow.record_batch(batches[0]).slice(warmup) for batches in trace.get_arrow_trace()
+    )
+    return Chain(
+        np.array(draws["extras"].flatten()).reshape(len(draws), -1),
+        {name: np.array(statistics[own].to_pylist()) for name, own in _STATISTICS.items()},
+    )

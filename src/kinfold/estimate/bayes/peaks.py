@@ -1,0 +1,98 @@
+"""The peaks of the population's posterior, from searches that start all over the priors."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from kinfold.arrays import Floats
+from kinfold.data import Events
+from kinfold.estimate.bayes.density import Target
+from kinfold.estimate.bayes.population import log_priors
+from kinfold.estimate.descent import descend
+from kinfold.estimate.fitting import first_evaluation, needs_exact_hessian
+from kinfold.estimate.objective import Evaluation, Method, Objective
+from kinfold.estimate.priors import Penalty, prior_variance
+from kinfold.estimate.space import Population
+
+SEARCHES = 8
+# Starts are this many times as widely spread as the priors, but no SD on the log scale exceeds 1.
+_DISPERSION = 3.0
+# The search treats an order as a spring, which a gap of minus this stretches by a unit of deviance.
+_SLACK = 0.02
+# Searches that end within this many squared posterior SDs of each other have found one peak.
+_SAME_PEAK = 1.0
+
+
+@dataclass(frozen=True)
+class Summit:
+    at: Evaluation
+    searches: int
+
+    @property
+    def log_mass(self) -> float:
+        return float(-(self.at.value + np.linalg.slogdet(self.at.information)[1]) / 2)
+
+
+def find_summits(
+    target: Target, events: Events, generator: np.random.Generator, progress: Callable[[int, float], None]
+) -> list[Summit]:
+    """The heaviest first."""
+    penalty = _penalty(target)
+    method: Method = "laplace" if needs_exact_hessian(target.engine) else "focei"
+    found: list[Evaluation] = []
+    for search, start in enumerate(_starts(target, generator)):
+        objective = Objective(target.engine, target.space, method, penalty)
+        first = objective(start) if search else first_evaluation(objective, events, is_final=False)
+        if first is not None and np.isfinite(first.value):
+            descent = descend(objective, first, progress)
+            found += [descent.best] if descent.converged or not search else []
+    summits: list[Summit] = []
+    for each in sorted(found, key=lambda each: each.value):
+        for position, known in enumerate(summits):
+            step = each.x - known.at.x
+            if step @ known.at.information @ step / 2 < _SAME_PEAK:
+                summits[position] = Summit(known.at, known.searches + 1)
+                break
+        else:
+            summits.append(Summit(each, 1))
+    return sorted(summits, key=lambda summit: -summit.log_mass)
+
+
+def _starts(target: Target, generator: np.random.Generator) -> Floats:
+    """The model's own values, and then pairs that lie opposite each other around them."""
+    space, free = target.space, len(target.space.free)
+    values, slopes = space.parameters(space.start)
+    spreads = np.zeros(len(space.start))
+    for k, prior in enumerate(target.priors.of_parameters):
+        assert prior is not None
+        sd = np.sqrt(prior_variance(prior)) * (values[space.free[k]] if prior.kind == "lognormal" else 1)
+        # An unbounded parameter's initial value is the only hint of its scale.
+        widest = 1 if space.bounds[k].bounded else abs(values[space.free[k]]) / 2
+        spreads[k] = min(_DISPERSION * sd / abs(slopes[k]), widest)
+    steps = spreads * generator.standard_normal((SEARCHES // 2 if free else 0, len(spreads)))
+    return np.vstack([space.start, space.start + steps, space.start - steps])
+
+
+def _penalty(target: Target) -> Penalty:
+    size, gaps = target.priors.size, target.gaps
+    steps = 1e-5 * np.vstack([np.zeros(size), np.eye(size)])
+    slopes = np.pad(gaps.by_parameter, ((0, 0), (0, size - len(target.space.free)))) / _SLACK
+
+    def penalty(population: Population) -> tuple[float, Floats, Floats]:
+        values, gradients = log_priors(target.priors, population.x + steps, target.engine.machine)
+        if not np.isfinite(gradients).all():
+            return np.inf, np.zeros(size), np.eye(size)
+        hessian = (gradients[0] - gradients[1:]) / 1e-5
+        curvatures, axes = np.linalg.eigh(hessian + hessian.T)
+        # A flat prior still has the Jacobian's curvature somewhere, and the frame needs a finite width.
+        information = axes * np.maximum(curvatures, 1e-12 * curvatures.max()) @ axes.T
+        stretch = np.minimum(gaps.typical(population.x), 0) / _SLACK
+        broken = slopes[stretch < 0]
+        return (
+            float(stretch @ stretch - 2 * values[0]),
+            2 * (stretch @ slopes - gradients[0]),
+            information + 2 * broken.T @ broken,
+        )
+
+    return penalty
