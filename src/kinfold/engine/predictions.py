@@ -24,7 +24,7 @@ class Predictions:
 
     # (nodes, steps of all jobs)
     values: Floats
-    # (nodes, steps of all jobs, random effects), if asked for.
+    # (nodes, steps of all jobs, directions): the random effects if asked for, then the chosen parameters.
     slopes: Floats
     starts: Indices
     outcome: Outcome
@@ -38,17 +38,20 @@ def predict(
     subjects: Indices | None = None,
     *,
     slopes: bool = False,
+    along: Indices | None = None,
 ) -> Predictions:
     """One job per entry of `subjects`, by default each subject once.
 
     `parameters` and `effects` are one vector for all jobs, or have a row for each. Effects are laid out
-    as `engine.layout` says, and are 0 by default.
+    as `engine.layout` says, and are 0 by default. `slopes` asks for derivatives in the effects, and `along`
+    for those in the parameters at these positions.
     """
     subjects = engine.everyone if subjects is None else np.ascontiguousarray(subjects, np.int32)
     count = len(engine.layout)
     starts = np.concatenate([[0], np.cumsum(np.diff(engine.schedule.starts)[subjects])])
     values = np.empty((len(nodes), starts[-1]))
-    derivatives = np.empty((*values.shape, count if slopes else 0))
+    chosen = np.array([] if along is None else along, np.int32)
+    derivatives = np.empty((*values.shape, count * slopes + len(chosen)))
     arguments = {
         **job_rows("parameters", parameters, len(subjects), engine.equations.parameter_count),
         **job_rows("effects", np.zeros(count) if effects is None else effects, len(subjects), count),
@@ -56,8 +59,11 @@ def predict(
         "output_length": int(starts[-1]),
         "values": values,
         "derivatives": derivatives,
+        "along": chosen,
+        "effect_directions": count * slopes,
+        "direction_count": derivatives.shape[-1],
     }
-    outcome = engine.run(_kernel, (tuple(nodes), slopes), subjects, arguments)
+    outcome = engine.run(_kernel, (tuple(nodes), slopes or along is not None), subjects, arguments)
     for job in np.flatnonzero(outcome.status):
         lost = slice(starts[job] + outcome.step[job] - engine.schedule.starts[subjects[job]], starts[job + 1])
         values[:, lost] = derivatives[:, lost] = np.nan
@@ -90,12 +96,18 @@ def read_row(name: str, job: jit.Value, width: jit.Value | int) -> jit.Array:
 
 def _kernel(plan: Plan, nodes: tuple[int, ...], slopes: bool) -> None:
     job, count = current_job(), jit.size("effect_count")
-    directions = count if slopes else 0
+    in_effects, directions = (
+        (jit.size("effect_directions"), jit.size("direction_count")) if slopes else (0, 0)
+    )
     with jit.differentiating(jit.Directions(directions, 0, directions, 0)):
         effects = read_row("effects", job, count)
-        for direction in jit.count(directions):
+        for direction in jit.count(in_effects):
             jit.seed(effects, direction, direction, 1.0)
         parameters = read_row("parameters", job, plan.equations.parameter_count)
+        if slopes:
+            for direction in jit.count(in_effects, directions):
+                chosen = jit.highest(jit.Buffer("along", "int32")[direction - in_effects])
+                jit.seed(parameters, chosen, direction, 1.0)
         walk = Walk(plan, job, parameters, effects, nodes, order=int(slopes))
         shift = jit.Buffer("output_starts", "int32")[job] - walk.first
         for step in walk.steps():
@@ -104,7 +116,7 @@ def _kernel(plan: Plan, nodes: tuple[int, ...], slopes: bool) -> None:
                 jit.Buffer("values")[place] = value
                 if slopes:
                     result = jit.Cell(value)
-                    for direction in jit.count(count):
+                    for direction in jit.count(directions):
                         slope = jit.derivative(result.array, 0, direction)
-                        jit.Buffer("derivatives")[place * count + direction] = slope
+                        jit.Buffer("derivatives")[place * directions + direction] = slope
         walk.failure.report(job)
