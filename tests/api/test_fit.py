@@ -72,6 +72,14 @@ def test_options_in_a_file_and_as_keywords_add_up(fitted, study, here):
     [
         ({"method": "saem"}, "no --method saem. Choose from focei, laplace"),
         ({"covariance": "robust"}, "sandwich"),
+        ({"chains": 4}, "--chains is for the sampler"),
+        ({"method": "laplace", "target_accept": 0.9}, "--target-accept is for the sampler"),
+        ({"method": "bayes", "chains": 0}, "--chains must be"),
+        ({"method": "bayes", "draws": 3}, "--draws must be"),
+        ({"method": "bayes", "warmup": 1.5}, "--warmup must be"),
+        ({"method": "bayes", "target_accept": float("nan")}, "--target-accept must be"),
+        ({"method": "bayes", "estimate": False}, "nothing to sample"),
+        ({"method": "bayes", "covariance": "hessian"}, "Drop --covariance"),
         ({"set": "cl_pop"}, "form cl_pop=3"),
         ({"set": "cl_pop=nan"}, "finite"),
         ({"set": ["cl_pop=1", "cl_pop=2"]}, "twice"),
@@ -128,3 +136,21 @@ def test_an_earlier_value_outside_new_bounds_is_not_taken(fitted, study):
     assert found.parameters["cl_pop"].value == 5
     assert found.parameters["v_pop"].value == fitted.parameters["v_pop"].value
     assert "--start-from leaves cl_pop" in found.warnings[0]
+
+
+def test_estimates_that_break_an_order_are_named(fitted, study):
+    text = fitted.model.to_text() + "ke = cl / v\nslow = 1 [1/h]\norder ke < ka\norder slow < ka\n"
+    found = kinfold.fit(kinfold.parse_model(text), study, estimate=False)
+    slow = fitted.diagnostics.individuals.query("ka < 1").ID
+    (warning,) = found.warnings
+    assert f"order slow < ka for {len(slow)} of the 12 subjects (ID {', '.join(slow)})" in warning
+
+
+def test_the_predictive_check_is_in_the_json_when_it_is_asked_about(fitted, study, here):
+    assert "vpc" not in fitted.to_dict()
+    found = kinfold.fit(fitted, study, estimate=False, dose_normalised=True)
+    assert found.to_dict()["vpc"]["dose_normalised"] is True
+    assert found.vpc.inside_90 == fitted.vpc.inside_90 == {"conc": pytest.approx(0.9, abs=0.05)}
+    flat = kinfold.parse_model("param a = 1\nobserve y = a ~ normal(sd=1)")
+    with pytest.raises(InputError, match="no doses"):
+        kinfold.fit(flat, study.query("AMT == 0")[["ID", "TIME", "DV"]], dose_normalised=True)

@@ -53,6 +53,15 @@ def test_force_replaces_a_result_and_spares_the_users_files(here):
     assert set(contents(here / "run")) == {"simulation.csv", "report.html", "result.json", "rows.csv"}
 
 
+def test_force_removes_only_files_that_some_command_writes(here):
+    simulate(out="run")
+    for name in ("thesis.csv", "posterior.nc"):
+        Path("run", name).touch()
+    Path("run/result.json").write_text('{"format": 1, "files": ["thesis.csv", "posterior.nc"]}')
+    simulate(out="run", force=True)
+    assert set(contents(here / "run")) == {"simulation.csv", "report.html", "result.json", "thesis.csv"}
+
+
 def test_an_input_is_never_replaced(here, study):
     study.to_csv("study.csv", index=False)
     with pytest.raises(InputError, match="is an input"):

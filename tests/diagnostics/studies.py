@@ -58,7 +58,12 @@ def censored(table, limit):
     return table.assign(CENS=(limit > table.DV).astype(int), DV=table.DV.clip(lower=limit))
 
 
-def diagnosed(text, table, *, optimise=False, seed=0, **options):
+def diagnosed(text, table, *, optimise=False, seed=0, dose_normalised=False, **options):
     model = parse_model(text)
     events = read_events(table, model.needs, data_options(**options), scored=True)
-    return diagnose(estimate(model, events, jit.Machine(), optimise=optimise), events, seed=seed)
+    return diagnose(
+        estimate(model, events, jit.Machine(), optimise=optimise),
+        events,
+        seed,
+        dose_normalised=dose_normalised,
+    )

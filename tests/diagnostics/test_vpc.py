@@ -79,3 +79,32 @@ def test_bins_are_few_and_never_split_equal_times(count):
     assert len(starts) <= 25
     assert np.diff(starts, append=count).min() >= min(10, count)
     assert (times[starts[1:]] > times[starts[1:] - 1]).all()
+
+
+def test_dose_normalising_divides_by_the_latest_dose():
+    table = design(30, periods=2, amounts=(10, 100, 1000))
+    table = simulated(BOLUS, table.assign(AMT=table.AMT * table.OCC))
+    vpc = diagnosed(BOLUS, table, dose_normalised=True).vpc
+    per_dose = (table.DV / table.groupby(["ID", "OCC"]).AMT.transform("max"))[table.EVID == 0]
+    assert set(vpc.correction) == {"dose"}
+    assert_allclose(vpc.observed, per_dose.groupby(table.TIME).quantile([0.05, 0.5, 0.95]))
+    assert inside(vpc) > 0.75
+
+
+@pytest.mark.parametrize("function", ["log", "log10"])
+def test_dose_normalising_a_logged_dv_subtracts(function):
+    text = BOLUS.replace(
+        "conc [mg/L] = central / v ~ lognormal", f"y = {function}(central / v / 1 [mg/L]) ~ normal"
+    )
+    table = simulated(text, design(30, amounts=(10, 1000)))
+    per_dose = (table.DV - getattr(np, function)(table.groupby("ID").AMT.transform("max")))[table.EVID == 0]
+    vpc = diagnosed(text, table, dose_normalised=True).vpc
+    assert_allclose(vpc.observed, per_dose.groupby(table.TIME).quantile([0.05, 0.5, 0.95]))
+
+
+def test_nine_in_ten_samples_lie_in_their_own_interval_even_if_censored():
+    table = simulated(BOLUS, design(400))
+    # A subject's samples move together, so the share's SD is up to sqrt(0.09 / 400) = 0.015.
+    for rows in (table, censored(table, table.DV.median())):
+        assert diagnosed(BOLUS, rows).coverage == {"conc": pytest.approx(0.9, abs=0.03)}
+    assert diagnosed(BOLUS.replace("v_pop = 30", "v_pop = 20"), table).coverage["conc"] < 0.8

@@ -1,8 +1,9 @@
 """The result of a fit. The estimates are at hand; diagnostics are computed on first use."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from kinfold.diagnostics import Diagnostics
+
+METHOD_NAMES = {"focei": "FOCEI", "laplace": "Laplace", "bayes": "Bayesian"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +65,14 @@ class Individual(Record):
     sd: dict[str, float | list[float]]
 
 
+@dataclass(frozen=True, eq=False)
+class Coverage(Record):
+    # By endpoint, the share of observations inside the central 90% of their own simulations.
+    inside_90: dict[str, float]
+    replicates: int
+    dose_normalised: bool
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit(Result):
     """`model` holds the estimates and their uncertainty. A Fit can be given wherever a model can."""
@@ -82,9 +93,10 @@ class Fit(Result):
     covariance: str | None
     _estimation: Estimation
     _events: Events
+    _dose_normalised: bool
 
     @cached_property
-    def parameters(self) -> dict[str, ParameterEstimate]:
+    def parameters(self) -> Mapping[str, ParameterEstimate]:
         errors = self._estimation.standard_errors
         return {
             p.name: ParameterEstimate(p.value, errors.get(p.name), p.unit, p.fixed)
@@ -92,7 +104,7 @@ class Fit(Result):
         }
 
     @cached_property
-    def random(self) -> dict[str, Variability]:
+    def random(self) -> Mapping[str, Variability]:
         errors, shrinkage = self._estimation.standard_errors, self._estimation.shrinkage
         return {
             e.name: Variability(e.sd, errors.get(e.name), shrinkage.get(e.name), e.fixed)
@@ -100,7 +112,7 @@ class Fit(Result):
         }
 
     @cached_property
-    def correlations(self) -> dict[str, Estimate]:
+    def correlations(self) -> Mapping[str, Estimate]:
         """By "a,b", for every pair within a block, in the order of the model's `random` lines."""
         effects, correlation = self.model.effects, self.model.effect_correlation()
         found = {}
@@ -122,7 +134,7 @@ class Fit(Result):
         return [*self.model.conversions, *self._events.conversions]
 
     @cached_property
-    def subjects(self) -> dict[str, Individual]:
+    def subjects(self) -> Mapping[str, Individual]:
         estimation = self._estimation
         variances = estimation.effect_covariances.diagonal(axis1=1, axis2=2)
         with np.errstate(invalid="ignore"):
@@ -135,12 +147,29 @@ class Fit(Result):
         """Has the pandas frames `parameters`, `rows`, `individuals` and `vpc`."""
         from kinfold.diagnostics import diagnose
 
-        return diagnose(self._estimation, self._events, seed=self._origin.seed)
+        return diagnose(
+            self._estimation, self._events, self._origin.seed, dose_normalised=self._dose_normalised
+        )
+
+    @cached_property
+    def vpc(self) -> Coverage:
+        diagnostics = self.diagnostics
+        if diagnostics.simulation_failure:
+            self._add_remarks()
+        return Coverage(diagnostics.coverage, diagnostics.replicates, self._dose_normalised)
 
     @property
     def table(self) -> "pd.DataFrame":
         """Every input row with its predictions and residuals."""
         return self._table("rows")
+
+    def to_dict(self) -> dict[str, Any]:
+        """The VPC takes a thousand simulations, so it is included only if it was asked about."""
+        return self._stored() if self._dose_normalised else super().to_dict()
+
+    def _stored(self) -> dict[str, Any]:
+        check = plain(self.vpc)
+        return super().to_dict() | {"vpc": check}
 
     def _by_effect(self, values: Floats) -> list[dict[str, float | list[float]]]:
         layout = self._estimation.engine.layout
@@ -154,10 +183,13 @@ class Fit(Result):
         return found
 
     def _table(self, name: str) -> "pd.DataFrame":
-        """What a table lacks, and why, is known only once it is made; `warnings` then says so too."""
         table: pd.DataFrame = getattr(self.diagnostics, name)
-        self.warnings.extend(warning for warning in self.diagnostics.warnings if warning not in self.warnings)
+        self._add_remarks()
         return table
+
+    def _add_remarks(self) -> None:
+        """What a table lacks, and why, is known only once it is made; `warnings` then says so too."""
+        self.warnings.extend(warning for warning in self.diagnostics.warnings if warning not in self.warnings)
 
     def _report(self) -> str:
         from kinfold.report import fit_report
@@ -166,16 +198,23 @@ class Fit(Result):
 
     def _summary(self) -> Summary:
         outcome = {True: "converged", False: "DID NOT CONVERGE", None: "evaluated without estimation"}
-        method = {"focei": "FOCEI", "laplace": "Laplace"}[self.method]
         counts = ", ".join(f"{count:,} {what}" for what, count in self.counts.items() if count)
         facts = [("data", f"{self._events.name}: {counts}")]
-        facts += [
-            (name, f"{value:.3f}")
-            for name, value in (("OFV", self.ofv), ("AIC", self.aic), ("BIC", self.bic))
-        ]
+        title = f"{self.name}, {METHOD_NAMES[self.method]}: {outcome[self.converged]}"
+        return Summary(title, [Grid((), [*facts, *self._facts()]), *self._grids()], self.warnings)
+
+    def _facts(self) -> list[tuple[str, str]]:
+        measures = ("OFV", self.ofv), ("AIC", self.aic), ("BIC", self.bic)
+        facts = [(name, f"{value:.3f}") for name, value in measures]
         facts += [("condition number", f"{self.condition_number:.4g}")] if self.condition_number else []
-        grids = [
-            Grid((), facts),
+        return facts + (self._coverage() if self._dose_normalised else [])
+
+    def _coverage(self) -> list[tuple[str, str]]:
+        shares = ", ".join(f"{share:.1%} of {name}" for name, share in self.vpc.inside_90.items())
+        return [("VPC", f"{shares} inside the 90% interval")] if shares else []
+
+    def _grids(self) -> list[Grid]:
+        return [
             Grid(
                 ("parameter", "estimate", "SE", "RSE", "unit"),
                 [
@@ -186,7 +225,7 @@ class Fit(Result):
             Grid(
                 ("random effect", "SD", "SE", "RSE", "shrinkage"),
                 [
-                    (name, e.sd, *_precision(e.sd, e.se, e.fixed), _percent(e.shrinkage))
+                    (name, e.sd, *_precision(e.sd, e.se, e.fixed), percent(e.shrinkage))
                     for name, e in self.random.items()
                 ],
             ),
@@ -195,14 +234,13 @@ class Fit(Result):
                 [(name, c.value, c.se) for name, c in self.correlations.items()],
             ),
         ]
-        return Summary(f"{self.name}, {method}: {outcome[self.converged]}", grids, self.warnings)
 
 
 def _precision(value: float, se: float | None, fixed: bool) -> tuple[str | None, str | None]:
     if se is None:
         return "fixed" if fixed else None, None
-    return f"{se:.3g}", _percent(se / abs(value) if value else None)
+    return f"{se:.3g}", percent(se / abs(value) if value else None)
 
 
-def _percent(fraction: float | None) -> str | None:
+def percent(fraction: float | None) -> str | None:
     return None if fraction is None else f"{fraction:.1%}"

@@ -1,37 +1,50 @@
 """`fit`: estimate a model's values from an event table."""
 
 from collections.abc import Callable
-from typing import get_args
+from typing import Any, Literal, get_args
 
 from kinfold import estimate as estimation_layer
+from kinfold.api.bayesian_fit import BayesianFit
 from kinfold.api.fit_result import Fit
-from kinfold.api.folders import FITTED
+from kinfold.api.folders import FITTED, INFERENCE_DATA, POSTERIOR
 from kinfold.api.inputs import SEED, Additions, Codes, DataLike, Names, gather, listed
 from kinfold.api.models import ModelLike, Settings, find_model, started_from
 from kinfold.api.results import Contents, PathName
+from kinfold.api.sampler_options import require_room_for_draws, sampler_options
 from kinfold.data.options import Pairs
+from kinfold.diagnostics.orders import order_warnings
 from kinfold.errors import InputError
 from kinfold.estimate import CovarianceKind, Method
+from kinfold.estimate.bayes.convergence import Convergence
+from kinfold.estimate.bayes.summary import summarise
 from kinfold.simulation import extrapolation_warnings, validity_warnings
 
 Progress = Callable[[int, float], None]
 
 FIT_CONTENTS = Contents("fit", ("rows", "parameters", "individuals", "vpc"), has_model=True, others=(FITTED,))
+_BAYES_CONTENTS = Contents(
+    "fit", (*FIT_CONTENTS.tables, POSTERIOR), has_model=True, others=(FITTED, INFERENCE_DATA)
+)
 
 
 def fit(
     model: ModelLike,
     data: DataLike,
     *,
-    method: Method = "focei",
+    method: Method | Literal["bayes"] = "focei",
     start_from: ModelLike | None = None,
     add: Additions = None,
     set: Settings = None,
     fix: Names = None,
     estimate: bool = True,
     standard_errors: bool = True,
-    covariance: CovarianceKind = "sandwich",
+    covariance: CovarianceKind | None = None,
     use_priors: bool = False,
+    chains: int | None = None,
+    draws: int | None = None,
+    warmup: int | None = None,
+    target_accept: float | None = None,
+    dose_normalised: bool = False,
     columns: Pairs | None = None,
     levels: Pairs | None = None,
     units: Pairs | None = None,
@@ -48,21 +61,23 @@ def fit(
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> Fit:
-    """Fit a population model by maximum likelihood.
+    """Fit a population model by maximum likelihood, or with `method="bayes"` sample its posterior.
 
     `model` is a .kin file, a fit's folder, a bundled model's name, a Model or a Fit; `data` is a file or a
     frame. `start_from`, `set` and `fix` apply in that order. With `estimate=False` the model is evaluated
     at its own values. `columns` to `options` say how to read the table, as on the command line or as
-    dictionaries. `progress` is called with each step's number and objective.
+    dictionaries. `progress` is called with each step's number and objective. `chains` to `target_accept`
+    are for the sampler, whose result is a `BayesianFit`. `dose_normalised` divides the VPC by dose.
 
     A fit that does not converge raises nothing: look at `converged` and `warnings`.
     """
     for option, value, choices in (
-        ("--method", method, get_args(Method)),
-        ("--covariance", covariance, get_args(CovarianceKind)),
+        ("--method", method, (*get_args(Method), "bayes")),
+        ("--covariance", covariance or "sandwich", get_args(CovarianceKind)),
     ):
         if value not in choices:
             raise InputError(f"This version has no {option} {value}. Choose from {', '.join(choices)}.")
+    sampling = sampler_options(method, estimate, covariance, chains, draws, warmup, target_accept)
     inputs = gather(
         model, add, set, options, seed, threads, columns=columns, levels=levels, units=units, where=where,
         missing=missing, encoding=encoding, delimiter=delimiter, sheet=sheet, names=names,
@@ -74,48 +89,69 @@ def fit(
         warnings += [*earlier.warnings, *left]
     initial = inputs.with_settings(initial)
     initial = initial.with_fixed(fixed) if fixed else initial
-    if use_priors and not any(parameter.prior for parameter in initial.parameters):
+    if sampling and not standard_errors:
+        warnings.append("Posterior SDs come with the draws, so --no-standard-errors changes nothing.")
+    if use_priors and not sampling and not any(parameter.prior for parameter in initial.parameters):
         warnings.append("The model has no priors, so --use-priors changes nothing.")
     events = inputs.read(data, scored=True)
-    chosen = {
-        "method": method,
+    if dose_normalised and not events.schedule.doses.amount.any():
+        raise InputError(f"{events.name} has no doses to divide by. Drop --dose-normalised.")
+    if sampling:
+        require_room_for_draws(initial, events, sampling)
+    covariance = covariance or "sandwich"
+    searching = {
         "estimate": bool(estimate),
         "standard_errors": bool(standard_errors and estimate),
         "covariance": covariance,
         "use_priors": bool(use_priors),
-        "fix": fixed,
     }
-    origin = inputs.origin(data, events, chosen, **others)
-    if out is not None:
-        FIT_CONTENTS.destination(out, force, origin)
-
-    found = estimation_layer.estimate(
-        initial,
-        events,
-        inputs.machine,
-        method=method,
-        optimise=estimate,
-        covariance=covariance if standard_errors else None,
-        use_priors=use_priors,
-        progress=progress or (lambda step, objective: None),
+    chosen = {"method": method, **(sampling or searching), "fix": fixed}
+    origin = inputs.origin(
+        data, events, chosen | ({"dose_normalised": True} if dose_normalised else {}), **others
     )
+    contents = _BAYES_CONTENTS if sampling else FIT_CONTENTS
+    if out is not None:
+        contents.destination(out, force, origin)
+
+    progress = progress or (lambda step, objective: None)
+    own: dict[str, Any]
+    if method == "bayes":
+        from kinfold.estimate.bayes.sampling import sample
+
+        posterior = sample(initial, events, inputs.machine, **sampling, seed=inputs.seed, progress=progress)
+        convergence = Convergence(posterior)
+        found = summarise(initial, convergence, events)
+        own = {"method": method, "covariance": "posterior", "_convergence": convergence}
+    else:
+        found = estimation_layer.estimate(
+            initial,
+            events,
+            inputs.machine,
+            method=method,
+            optimise=estimate,
+            covariance=covariance if standard_errors else None,
+            use_priors=use_priors,
+            progress=progress,
+        )
+        warnings += order_warnings(found)
+        own = {"method": found.method, "covariance": found.covariance_kind}
     warnings += [*found.warnings, *events.warnings, *validity_warnings(found.model, events, inputs.machine)]
     if not estimate:
         warnings += extrapolation_warnings(initial, events)
-    result = Fit(
+    result = (BayesianFit if sampling else Fit)(
         model=found.model,
         warnings=warnings,
-        method=found.method,
         converged=found.converged,
         ofv=found.ofv,
         aic=found.aic,
         bic=found.bic,
         condition_number=found.condition_number,
-        covariance=found.covariance_kind,
         _origin=origin,
-        _contents=FIT_CONTENTS,
+        _contents=contents,
         _estimation=found,
         _events=events,
+        _dose_normalised=bool(dose_normalised),
+        **own,
     )
     if out is not None:
         result.save(out, force=force)

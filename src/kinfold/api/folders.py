@@ -9,6 +9,7 @@ from kinfold.errors import InputError
 FORMAT = 1
 RESULT, REPORT, FITTED = "result.json", "report.html", "fitted.kin"
 REDUCED = "reduced.kin"
+POSTERIOR, INFERENCE_DATA = "posterior", "posterior.nc"
 
 # Every name that some command writes. Each `Contents` adds its own as its module is imported.
 OWN_FILES: set[str] = set()

@@ -15,6 +15,7 @@ from kinfold.api.results import PathName
 from kinfold.data import DataOptions, Events, data_options, read_events, read_options
 from kinfold.errors import InputError
 from kinfold.model import Model, extend_model
+from kinfold.simulation.parameters import with_draws_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,7 +41,10 @@ class Inputs:
     warnings: tuple[str, ...]
 
     def with_settings(self, model: Model) -> Model:
-        return model.with_values(self.settings) if self.settings else model
+        """What is set is no longer drawn from a posterior."""
+        return (
+            with_draws_of(model, model.with_values(self.settings), self.settings) if self.settings else model
+        )
 
     def read(self, data: DataLike, *, scored: bool) -> Events:
         return read_events(data, self.model.needs, self.reading, scored=scored)
@@ -74,7 +78,7 @@ def gather(
     for count, path in enumerate(
         [additions] if isinstance(additions, str | os.PathLike) else additions or ()
     ):
-        extended = extend_model(extended, path)
+        extended = with_draws_of(extended, extend_model(extended, path))
         sources[f"add_{count + 1}"] = _file_source(path)
     if options is not None:
         base = read_options(options)

@@ -5,10 +5,12 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from kinfold import catalog
+from kinfold.api.draws import with_stored_draws
 from kinfold.api.fit_result import Fit
-from kinfold.api.folders import FITTED, RESULT, read_result
+from kinfold.api.folders import FITTED, POSTERIOR, RESULT, read_result
 from kinfold.api.provenance import Source
 from kinfold.api.results import PathName
 from kinfold.errors import InputError
@@ -39,7 +41,10 @@ def find_model(given: ModelLike) -> Found:
         result = read_result(path)
         if "ofv" not in result:
             raise InputError(f"{path} holds a result, but not that of a fit.")
-        return _of_fit(_read(path / FITTED, name, path / RESULT), result.get("converged"))
+        found = _read(path / FITTED, name, path / RESULT)
+        if result.get("method") == "bayes":
+            found = _with_posterior(found, path / f"{POSTERIOR}.csv", result)
+        return _of_fit(found, result.get("converged"))
     if os.path.exists(path) or path.suffix or name != path.name:
         return _read(path, name)
     try:
@@ -103,11 +108,20 @@ def _read(path: Path, name: str, *companions: Path) -> Found:
     return Found(model, Source(name, lambda: digest, (path.absolute(), *map(Path.absolute, companions))))
 
 
+def _with_posterior(found: Found, path: Path, result: Mapping[str, Any]) -> Found:
+    source = replace(found.source, files=(*found.source.files, path.absolute()))
+    try:
+        return Found(with_stored_draws(found.model, path, result), source)
+    except InputError as error:
+        outcome = f"The posterior draws are not used: any uncertainty is the normal one in {FITTED}."
+        return Found(found.model, source, (f"{error} {outcome}",))
+
+
 def _of_fit(found: Found, converged: object) -> Found:
     if converged is not False:
         return found
     warning = f"The values of {found.source.name} come from a fit that did not converge."
-    return Found(found.model, found.source, (warning,))
+    return replace(found, warnings=(warning, *found.warnings))
 
 
 def _digest(content: bytes) -> str:

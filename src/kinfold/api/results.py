@@ -105,6 +105,10 @@ class Result(ABC):
     def _table(self, name: str) -> "pd.DataFrame":
         raise KeyError(name)
 
+    def _stored(self) -> dict[str, Any]:
+        """A folder's document, which may also hold what is too slow to work out for every call."""
+        return self.to_dict()
+
     def _report(self) -> str:
         return self._summary().page()
 
@@ -120,5 +124,5 @@ class Result(ABC):
             },
             **dict.fromkeys((FITTED, REDUCED), lambda path: write_text(path, self.model.to_text())),
             REPORT: lambda path: write_text(path, self._report()),
-            RESULT: lambda path: write_text(path, json_text(self.to_dict() | listing)),
+            RESULT: lambda path: write_text(path, json_text(self._stored() | listing)),
         }

@@ -24,18 +24,20 @@ from kinfold.simulation import (
     simulate_typical,
     validity_warnings,
 )
+from kinfold.simulation.parameters import uncertainty_kind
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _SHOWN_ROWS = 12
+_SOURCES = {"posterior": "the posterior's draws", "normal": "the normal approximation"}
 _CONTENTS = Contents("simulate", ("simulation",))
 _WITH_EXPOSURE = Contents("simulate", ("simulation", "exposure"))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Simulation(Result):
-    _KEYS = ("subjects", "replicates", "rows", "columns", "conversions", "exposures")
+    _KEYS = ("subjects", "replicates", "uncertainty", "rows", "columns", "conversions", "exposures")
 
     # Every input row and added time, for one replicate after another.
     table: "pd.DataFrame"
@@ -43,6 +45,8 @@ class Simulation(Result):
     exposure: "pd.DataFrame | None"
     subjects: int
     replicates: int
+    # What each replicate's parameters were drawn from: "posterior", "normal", or None.
+    uncertainty: str | None
     conversions: list[str]
 
     @property
@@ -62,9 +66,9 @@ class Simulation(Result):
         return self.exposure if name == "exposure" and self.exposure is not None else self.table
 
     def _summary(self) -> Summary:
-        grids = [
-            Grid((), [("subjects", self.subjects), ("replicates", self.replicates), ("rows", self.rows)])
-        ]
+        facts = [("subjects", self.subjects), ("replicates", self.replicates), ("rows", self.rows)]
+        source = [("uncertainty", _SOURCES[self.uncertainty])] if self.uncertainty else []
+        grids = [Grid((), [*facts, *source])]
         for table in (self.table, self.exposure):
             if table is not None:
                 shown = list(table.head(_SHOWN_ROWS).itertuples(index=False))
@@ -103,8 +107,9 @@ def simulate(
 ) -> Simulation:
     """Simulate every row of a table. The result's `table` has PRED, and REP, IPRED and DV unless `typical`.
 
-    `uncertainty` draws each replicate's parameters from a fit's uncertainty. `times` adds rows: text such
-    as "0..48h:30min", or numbers in the model's unit. `output` adds a column for any name in the model.
+    `uncertainty` draws each replicate's parameters from a fit's uncertainty, which for a Bayesian fit or
+    its folder is the posterior. `times` adds rows: text such as "0..48h:30min", or numbers in the model's
+    unit. `output` adds a column for any name in the model.
     `exposure` takes windows such as "0..24h", over which the AUC, peak and trough of each endpoint, or of
     the names in `exposure_of`, are found. The other keywords are those of `fit`.
     """
@@ -172,6 +177,7 @@ def simulate(
         exposure=exposure_table(chosen, events, exposures, varies) if windows else None,
         subjects=len(events.schedule.subjects),
         replicates=replicates,
+        uncertainty=uncertainty_kind(chosen) if uncertainty else None,
         conversions=[*chosen.conversions, *events.conversions],
         _origin=origin,
         _contents=contents,

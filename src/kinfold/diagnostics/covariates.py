@@ -14,6 +14,7 @@ from kinfold.diagnostics.fitted import Fitted
 from kinfold.diagnostics.parameters import HALF_WIDTH
 from kinfold.engine import predict
 from kinfold.engine.structure import closure
+from kinfold.simulation.parameters import uncertain_parameters, uncertainty_kind
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,6 +23,7 @@ _COLUMNS = ["definition", "covariate", "value", "reference", "ratio", "lower", "
 # In standard errors. Small, so that no step crosses a bound.
 _DIFFERENCE_STEP = 1e-4
 _MOST_CODES = 3
+_POSTERIOR_DRAWS = 4000
 
 
 class _Contrast(NamedTuple):
@@ -63,10 +65,14 @@ def covariate_effects(fitted: Fitted) -> "pd.DataFrame":
         own = values[fitted.nodes.index(definition.node)]
         with np.errstate(all="ignore"):
             logs = np.log(own[:, 1:] / own[:, :1])
-            slopes = (logs[1::2] - logs[2::2]) / (2 * _DIFFERENCE_STEP)
-            reach = HALF_WIDTH * np.sqrt(np.einsum("ic,ij,jc->c", slopes, correlation, slopes))
+            if correlation is None:
+                ends = np.quantile(logs[1:], [0.025, 0.975], axis=0)
+            else:
+                slopes = (logs[1::2] - logs[2::2]) / (2 * _DIFFERENCE_STEP)
+                reach = HALF_WIDTH * np.sqrt(np.einsum("ic,ij,jc->c", slopes, correlation, slopes))
+                ends = logs[0] + reach * np.array([[-1], [1]])
             # An effect with no estimated part has no interval, rather than one of width 0.
-            ends = np.exp(logs[0] + np.where(reach > 1e-8, reach, np.nan) * np.array([[-1], [1]]))
+            ends = np.exp(np.where(ends[1] - ends[0] > 2e-8, ends, np.nan))
         for k, (covariate, value) in enumerate(contrasts):
             if covariate in definition.covariates and np.isfinite(logs[0, k]):
                 compared = shown(covariate, value), shown(covariate, reference[covariate])
@@ -107,13 +113,18 @@ def _contrasts(fitted: Fitted) -> tuple[Floats, list[_Contrast]]:
     return np.array(reference), contrasts
 
 
-def _probes(fitted: Fitted) -> tuple[Floats, Floats]:
-    """The estimates, then a step up and down in each that has a standard error; and their correlations."""
+def _probes(fitted: Fitted) -> tuple[Floats, Floats | None]:
+    """The estimates, then a step up and down in each that has a standard error; and their correlations.
+
+    For a Bayesian fit, the estimates and then draws; and None.
+    """
     model, errors = fitted.estimation.model, fitted.estimation.standard_errors
     names = [parameter.name for parameter in model.parameters]
     uncertain = [name for name in names if errors.get(name)]
     if model.uncertainty is None or not uncertain:
         return fitted.parameters[None], np.empty((0, 0))
+    if uncertainty_kind(model) == "posterior":
+        return np.vstack([fitted.parameters, uncertain_parameters(model, _POSTERIOR_DRAWS, 0).values]), None
 
     def moves() -> Iterator[Floats]:
         yield np.zeros(len(names))

@@ -67,9 +67,15 @@ def lognormal_nodes(equations: Equations, effect: int) -> set[int]:
 
 def is_logarithm(equations: Equations, node: int) -> bool:
     """Whether the node is a logarithm, perhaps to another base or in a branch, as where DV is logged."""
+    return logarithm_factor(equations, node) is not None
+
+
+def logarithm_factor(equations: Equations, node: int) -> float | None:
+    """The node as a multiple of a natural logarithm: 1 / ln 10 for `log10`. None if it is no logarithm."""
     operation, operands, _ = equations.nodes[node]
     if operation == "if":
-        return any(is_logarithm(equations, branch) for branch in operands[1:])
+        return next(filter(None, (logarithm_factor(equations, branch) for branch in operands[1:])), None)
     if operation == "div" and equations.nodes[operands[1]].operation == "number":
-        return is_logarithm(equations, operands[0])
-    return operation == "log"
+        factor, divisor = logarithm_factor(equations, operands[0]), equations.nodes[operands[1]].constant
+        return factor / divisor if factor and divisor else None
+    return 1.0 if operation == "log" else None

@@ -26,11 +26,13 @@ _RESIDUALS = ("RES", "IRES", "IWRES", "CWRES", "NPDE", "NPD")
 _ADDED = ("PRED", "IPRED", *_RESIDUALS, "TAD")
 
 
-def diagnose(estimation: Estimation, events: Events, seed: int = 0) -> "Diagnostics":
+def diagnose(
+    estimation: Estimation, events: Events, seed: int = 0, *, dose_normalised: bool = False
+) -> "Diagnostics":
     """`events` is the table that was fitted. `seed` drives the simulations behind NPDE and the VPC."""
     if estimation.engine.schedule is not events.schedule:
         raise ValueError("events must be the very object that the estimation was made from")
-    return Diagnostics(estimation, events, seed)
+    return Diagnostics(estimation, events, seed, dose_normalised)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +42,8 @@ class Diagnostics:
     estimation: Estimation
     events: Events
     seed: int
+    # Whether the VPC divides by the latest dose.
+    dose_normalised: bool
 
     @cached_property
     def parameters(self) -> "pd.DataFrame":
@@ -103,7 +107,21 @@ class Diagnostics:
     def checks(self) -> tuple[vpc.PredictiveCheck, ...]:
         """For each endpoint, against time and, where that differs, time after dose."""
         simulated = self._simulated
-        return () if isinstance(simulated, str) else tuple(vpc.predictive_checks(self._fitted, simulated))
+        if isinstance(simulated, str):
+            return ()
+        return tuple(vpc.predictive_checks(self._fitted, simulated, self.dose_normalised))
+
+    @cached_property
+    def coverage(self) -> dict[str, float]:
+        """By endpoint, the share of samples inside their own 90% interval. Empty if the simulation failed."""
+        simulated, observations = self._simulated, self.events.schedule.observations
+        if isinstance(simulated, str):
+            return {}
+        inside, endpoints = vpc.inside_own_interval(observations, simulated), self.estimation.model.endpoints
+        return {
+            endpoints[position].name: float(inside[observations.endpoint == position].mean())
+            for position in np.unique(observations.endpoint).tolist()
+        }
 
     @cached_property
     def vpc(self) -> "pd.DataFrame":
@@ -131,6 +149,11 @@ class Diagnostics:
     def replicates(self) -> int:
         """How many data sets are simulated."""
         return npde.replicate_count(self._fitted)
+
+    @property
+    def over_posterior(self) -> bool:
+        """Whether each simulated data set has population values of its own."""
+        return False
 
     @property
     def simulation_failure(self) -> str | None:
@@ -174,7 +197,12 @@ class Diagnostics:
         model, machine, schedule = self.estimation.model, self.estimation.engine.machine, self.events.schedule
         try:
             drawn = simulate_replicates(
-                model, self.events, machine, replicates=self.replicates, seed=self.seed
+                model,
+                self.events,
+                machine,
+                replicates=self.replicates,
+                seed=self.seed,
+                uncertainty=self.over_posterior,
             ).observations
         except KinfoldError as error:
             return str(error)

@@ -9,15 +9,17 @@ import numpy as np
 
 from kinfold.arrays import Floats, Indices
 from kinfold.data import Schedule
+from kinfold.data.runs import latest
+from kinfold.data.schedule import Observations
 from kinfold.diagnostics.bins import bin_starts
-from kinfold.diagnostics.definitions import is_logarithm
+from kinfold.diagnostics.definitions import logarithm_factor
 from kinfold.diagnostics.fitted import Fitted
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Axis = Literal["time", "tad"]
-Correction = Literal["none", "ratio", "difference"]
+Correction = Literal["none", "ratio", "difference", "dose"]
 
 PERCENTILES = {"p5": 0.05, "p50": 0.5, "p95": 0.95}
 _BAND = np.array([0.025, 0.5, 0.975])
@@ -45,32 +47,54 @@ class PredictiveCheck:
     left_out: int
 
 
-def predictive_checks(fitted: Fitted, simulated: Floats) -> Iterator[PredictiveCheck]:
+def predictive_checks(fitted: Fitted, simulated: Floats, by_dose: bool) -> Iterator[PredictiveCheck]:
     """`simulated` has the shape (samples, replicates)."""
     schedule = fitted.events.schedule
     steps = schedule.observations.step
     time, after_dose = schedule.time[steps], fitted.events.time_after_dose[steps]
-    typical = fitted.at_samples(fitted.typical)
+    reference = _latest_amounts(schedule)[steps] if by_dose else fitted.at_samples(fitted.typical)
     for position, endpoint in enumerate(fitted.estimation.engine.equations.endpoints):
         own = np.flatnonzero(schedule.observations.endpoint == position).astype(np.int32)
         axes: dict[Axis, Floats] = {"time": time}
         if tad_differs(time[own], after_dose[own]):
             axes["tad"] = after_dose
-        additive = is_logarithm(fitted.estimation.engine.equations, endpoint.prediction)
+        logarithm = logarithm_factor(fitted.estimation.engine.equations, endpoint.prediction)
         for axis, times in axes.items():
             correction: Correction = "none"
             usable = np.isfinite(times[own])
+            if by_dose:
+                correction = "dose"
             # A bin of time after dose mixes first doses with later ones, even under one regimen.
-            if axis == "tad" or _regimens_differ(schedule):
-                correction = "difference" if additive or (typical[own] < 0).any() else "ratio"
-                usable &= typical[own] > 0 if correction == "ratio" else np.isfinite(typical[own])
+            elif axis == "tad" or _regimens_differ(schedule):
+                correction = "difference" if logarithm or (reference[own] < 0).any() else "ratio"
+            if correction != "none":
+                usable &= np.isfinite(reference[own]) if correction == "difference" else reference[own] > 0
             samples = own[usable][np.argsort(times[own][usable], kind="stable")]
             if len(samples):
-                rows, values = _summarise(fitted, samples, times, typical, simulated, correction)
+                rows, values = _summarise(fitted, samples, times, reference, simulated, correction, logarithm)
                 table = _table(rows, fitted.estimation.model.endpoints[position].name, axis, correction)
                 yield PredictiveCheck(
                     position, axis, correction, table, samples, values, len(own) - len(samples)
                 )
+
+
+def inside_own_interval(observations: Observations, simulated: Floats) -> Floats:
+    """Per sample: 1 if it lies within the central 90% of its simulations, else 0.
+
+    A censored sample counts by the share of its range that does, since leaving it out would bias the rest.
+    """
+    least, most = observations.intervals()
+    first, last = (simulated < least[:, None]).mean(axis=1), (simulated <= most[:, None]).mean(axis=1)
+    low, high = PERCENTILES["p5"], PERCENTILES["p95"]
+    overlap, width = np.clip(last, low, high) - np.clip(first, low, high), last - first
+    inside: Floats = ((low <= first) & (first <= high)).astype(float)
+    return np.asarray(np.divide(overlap, width, out=inside, where=width > 0))
+
+
+def _latest_amounts(schedule: Schedule) -> Floats:
+    """Per step, the period's latest dose of more than 0; 0 before the first."""
+    amounts = np.append(schedule.doses.amount, 0)[schedule.dose]
+    return np.asarray(amounts[latest((amounts > 0) | (schedule.reset == 1))])
 
 
 def tad_differs(time: Floats, after_dose: Floats) -> bool:
@@ -101,9 +125,10 @@ def _summarise(
     fitted: Fitted,
     samples: Indices,
     times: Floats,
-    typical: Floats,
+    reference: Floats,
     simulated: Floats,
     correction: Correction,
+    logarithm: float | None,
 ) -> tuple[list[dict[str, Any]], Floats]:
     observations = fitted.events.schedule.observations
     value, side = observations.value, observations.censoring
@@ -118,7 +143,7 @@ def _summarise(
     for start, stop in itertools.pairwise([*bin_starts(times[samples]), len(samples)]):
         members = samples[start:stop]
         raw = np.column_stack([value[members], least[members], most[members], simulated[members]])
-        values = corrected(raw, typical[members], correction)
+        values = corrected(raw, reference[members], correction, logarithm)
         shown.append(values[:, 0].copy())
         first, middle, last = np.quantile(times[members], [0, 0.5, 1])
         where = {"first": first, "middle": middle, "last": last, "samples": len(members)}
@@ -133,11 +158,18 @@ def _summarise(
     return rows, np.concatenate(shown)
 
 
-def corrected(values: Floats, typical: Floats, correction: Correction) -> Floats:
-    """One bin's values, a row per sample, moved to the bin's median PRED (Bergstrand and others 2011)."""
+def corrected(
+    values: Floats, reference: Floats, correction: Correction, logarithm: float | None = None
+) -> Floats:
+    """One bin's values, a row per sample, moved to the bin's median PRED (Bergstrand and others 2011).
+
+    `reference` is each sample's PRED, or for `dose` its dose. `logarithm` is as `logarithm_factor` gives it.
+    """
+    if correction == "dose":
+        return values - logarithm * np.log(reference)[:, None] if logarithm else values / reference[:, None]
     if correction == "ratio":
-        return values * (np.median(typical) / typical)[:, None]
-    return values + (np.median(typical) - typical)[:, None] if correction == "difference" else values
+        return values * (np.median(reference) / reference)[:, None]
+    return values + (np.median(reference) - reference)[:, None] if correction == "difference" else values
 
 
 def _percentiles(values: Floats) -> Floats:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import PurePath
 
-from kinfold.diagnostics import Diagnostics
+from kinfold.diagnostics import Diagnostics, PosteriorDiagnostics
 from kinfold.report import summary
 from kinfold.report.canvas import Canvas, open_canvas
 from kinfold.report.convergence import convergence_galleries
@@ -14,6 +14,7 @@ from kinfold.report.forest import forest_galleries
 from kinfold.report.goodness import predictions_gallery, residuals_gallery
 from kinfold.report.individuals import individual_galleries
 from kinfold.report.page import Gallery, render
+from kinfold.report.posterior import LIMITS, mode_table, posterior_sections
 from kinfold.report.predictive import predictive_galleries
 
 
@@ -24,15 +25,20 @@ def fit_report(diagnostics: Diagnostics, *, warnings: Iterable[str], provenance:
     """
     estimation, events = diagnostics.estimation, diagnostics.events
     views = list(endpoint_views(diagnostics))
+    sampled = diagnostics if isinstance(diagnostics, PosteriorDiagnostics) else None
     with open_canvas() as canvas:
-        sections = {f"Fit to {view.name}": _endpoint_galleries(canvas, diagnostics, view) for view in views}
+        sections = {} if sampled is None else posterior_sections(canvas, sampled)
+        sections |= {f"Fit to {view.name}": _endpoint_galleries(canvas, diagnostics, view) for view in views}
         sections["Random effects"] = list(effect_galleries(canvas, diagnostics))
         sections["Covariates"] = list(forest_galleries(canvas, diagnostics))
         sections["Search"] = list(convergence_galleries(canvas, estimation.trace))
     shown = list(dict.fromkeys([*estimation.warnings, *warnings, *events.warnings, *diagnostics.warnings]))
     estimates = diagnostics.parameters.to_dict("records")
+    own = {} if sampled is None else {"limits": LIMITS, "modes": mode_table(sampled)}
     return render(
-        "fit.html",
+        "fit.html" if sampled is None else "bayes.html",
+        **own,
+        diagnostics=diagnostics,
         estimation=estimation,
         model=estimation.model,
         events=events,

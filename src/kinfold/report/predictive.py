@@ -27,25 +27,28 @@ _CORRECTIONS = {
     "none": "",
     "ratio": "Doses differ, so each value is multiplied by its bin's median PRED over its own PRED.",
     "difference": "Doses differ, so each value is shifted by its bin's median PRED less its own PRED.",
+    "dose": "Observed and simulated concentrations are divided by the latest dose before them.",
 }
+_TITLES = {"none": "Visual predictive check", "dose": "Dose-normalised VPC"}
 
 
 def predictive_galleries(canvas: Canvas, diagnostics: Diagnostics, view: EndpointView) -> Iterator[Gallery]:
     checks = [check for check in diagnostics.checks if check.endpoint == view.position]
     if not checks:
         reason = f"The simulation failed. {diagnostics.simulation_failure}"
-        reason = reason if diagnostics.simulation_failure else "No sample has a PRED to correct by."
+        lacking = "a dose before it" if diagnostics.dose_normalised else "a PRED to correct by"
+        reason = reason if diagnostics.simulation_failure else f"No sample has {lacking}."
         yield Gallery("Visual predictive check", f"There is no check. {reason}")
     for check in checks:
-        title = "Visual predictive check" if check.correction == "none" else "Prediction-corrected VPC"
+        title = _TITLES.get(check.correction, "Prediction-corrected VPC")
         title += ", by time after dose" if check.axis == "tad" else ""
         scales = _scales(diagnostics, view, check)
         panels = (*_panels(canvas, diagnostics, view, check, scales), *_strips(canvas, view, check, scales))
         legend, size = _LEGEND + view.censoring_legend, "wide" if len(scales) > 1 else "stacked"
-        yield Gallery(title, _caption(diagnostics, check), panels, legend, size)
+        yield Gallery(title, _caption(diagnostics, view, check), panels, legend, size)
 
 
-def _caption(diagnostics: Diagnostics, check: PredictiveCheck) -> str:
+def _caption(diagnostics: Diagnostics, view: EndpointView, check: PredictiveCheck) -> str:
     table = _percentile_rows(check)
     sizes, outside = table["samples"], _outside(table)
     size = " to ".join(f"{count:,}" for count in sorted({sizes.min(), sizes.max()}))
@@ -54,9 +57,13 @@ def _caption(diagnostics: Diagnostics, check: PredictiveCheck) -> str:
         f"Each band holds 95% of {diagnostics.replicates:,} simulations of this study, so about 1 point "
         f"in 20 falls outside by chance; here {outside.sum()} of {judged.sum()} do. Points stand at their "
         f"bin's median time, and a bin has {size} samples.",
+        "Each simulation takes its population from a draw of the posterior." * diagnostics.over_posterior,
         _CORRECTIONS[check.correction],
+        f"{diagnostics.coverage[view.name]:.1%} of the samples lie inside their own 90% interval.",
     ]
-    if check.left_out:
+    if check.left_out and check.correction == "dose":
+        sentences.append(f"Samples with no dose before them are left out ({check.left_out:,}).")
+    elif check.left_out:
         cause = "with no dose before them or " if check.axis == "tad" else ""
         sentences.append(f"Samples {cause}with no PRED to correct by are left out ({check.left_out:,}).")
     if table["observed"].isna().any():
@@ -99,6 +106,8 @@ def _panels(
     table = _percentile_rows(check)
     bands = table[["simulated_lower", "simulated_upper"]].to_numpy(float).ravel()
     label = view.label("" if check.correction == "none" else "Corrected")
+    if check.correction == "dose":
+        label = f"{view.label()} per {_dose_unit(diagnostics)}"
     fading = float(np.clip(12 / np.sqrt(len(time)), 0.04, 0.5))
     for across, log in scales:
         anchors = np.append(_without_strays(check.values, bands), table["observed"].dropna())
@@ -110,6 +119,12 @@ def _panels(
         hidden = np.count_nonzero((check.values < up.low) | (check.values > up.high))
         title = "Log scale" if log else "Log time" if across.log else "Linear axes"
         yield canvas.finish(f"{title} ({hidden:,} of the samples off the scale)" if hidden else title)
+
+
+def _dose_unit(diagnostics: Diagnostics) -> str:
+    states = diagnostics.estimation.model.states
+    units = {states[state].unit for state in np.unique(diagnostics.events.schedule.doses.state)}
+    return f"{units.pop() if len(units) == 1 and all(units) else 'unit'} of dose"
 
 
 def _strips(

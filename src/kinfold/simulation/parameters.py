@@ -1,12 +1,15 @@
 """The population's numbers in each replicate: the model's own, or drawn from a fit's uncertainty."""
 
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from kinfold.arrays import Flags, Floats
 from kinfold.errors import AnalysisError, InputError
-from kinfold.model import Model
+from kinfold.model import Model, Uncertainty
+from kinfold.model.declarations import name_key
 from kinfold.simulation.streams import Purpose, normal, refined, root_keys
 
 _MOST_ATTEMPTS = 1000
@@ -26,12 +29,55 @@ class ParameterSets:
     warnings: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True, eq=False)
+class Draws(Uncertainty):
+    """An uncertainty that is known by a posterior's draws. A model's text keeps only their covariance."""
+
+    # (draws, names)
+    values: Floats
+    # The fitted values. A quantity that has been given another is no longer drawn.
+    centre: Floats
+
+
+def draw_covariance(draws: Floats) -> Floats:
+    centred = draws - draws.mean(axis=0)
+    # Not a matrix product, whose rounding may depend on the threads.
+    return np.asarray(np.einsum("di,dj->ij", centred, centred) / (len(draws) - 1))
+
+
+def with_draws(model: Model, names: Sequence[str], values: Floats) -> Model:
+    """The fitted model with the draws, of shape (draws, names), that its uncertainty was made from."""
+    if model.uncertainty is None:
+        return model
+    own, known = own_parameters(model), model.uncertainty
+    columns = [list(map(name_key, names)).index(name_key(name)) for name in known.names]
+    centre = np.array([quantity(model, own, name)[0] for name in known.names])
+    return replace(model, uncertainty=Draws(known.names, known.covariance, values[:, columns], centre))
+
+
+def with_draws_of(fitted: Model, model: Model, held: Collection[str] = ()) -> Model:
+    """`model` is `fitted` after an edit. It gets the draws, if any, of the names that are still uncertain."""
+    draws = fitted.uncertainty
+    if not isinstance(draws, Draws) or model.uncertainty is None:
+        return model
+    wanted = set(map(name_key, model.uncertainty.names)) - set(map(name_key, held))
+    kept = [k for k, name in enumerate(draws.names) if name_key(name) in wanted]
+    names, covariance = tuple(draws.names[k] for k in kept), draws.covariance[np.ix_(kept, kept)]
+    remaining = Draws(names, covariance, draws.values[:, kept], draws.centre[kept])
+    return replace(model, uncertainty=remaining if kept else None)
+
+
+def uncertainty_kind(model: Model) -> Literal["posterior", "normal"]:
+    """What `uncertain_parameters` draws from."""
+    return "posterior" if isinstance(model.uncertainty, Draws) else "normal"
+
+
 def own_parameters(model: Model) -> ParameterSets:
-    return _sets(model, (), np.empty((1, 0)))
+    return parameter_sets(model, (), np.empty((1, 0)))
 
 
 def uncertain_parameters(model: Model, replicates: int, seed: int) -> ParameterSets:
-    """Normal draws around the estimates, on their natural scale. An impossible set is drawn again.
+    """A posterior's draws, or else normal ones on the natural scale, where an impossible set is redrawn.
 
     Drawing logarithms would need no second attempts, but turns an SD of 0.01 +- 0.1 into one of 200.
     """
@@ -40,9 +86,11 @@ def uncertain_parameters(model: Model, replicates: int, seed: int) -> ParameterS
             f"Model {model.name} carries no uncertainty to draw from. "
             "Use the result of a fit with standard errors."
         )
+    if isinstance(model.uncertainty, Draws):
+        return _posterior_sets(model, model.uncertainty, replicates, seed)
     names, covariance = model.uncertainty.names, model.uncertainty.covariance
     own = own_parameters(model)
-    centre = np.array([_entry(model, own, name)[0] for name in names])
+    centre = np.array([quantity(model, own, name)[0] for name in names])
     root = _symmetric_root(covariance)
     keys = refined(root_keys(seed, [""]), np.arange(replicates), Purpose.PARAMETERS)
     drawn, pending = np.empty((replicates, len(names))), np.arange(replicates)
@@ -51,16 +99,44 @@ def uncertain_parameters(model: Model, replicates: int, seed: int) -> ParameterS
         scores = normal(refined(keys[pending, None], attempt, np.arange(len(names))))
         # Not a matrix product, whose rounding depends on the number of rows.
         drawn[pending] = centre + sum(scores[:, [k]] * column for k, column in enumerate(root.T))
-        pending = pending[~_possible(model, _sets(model, names, drawn[pending]))]
+        pending = pending[~possible(model, parameter_sets(model, names, drawn[pending]))]
         redrawn = max(redrawn, len(pending))
         if not len(pending):
-            sets = _sets(model, names, drawn)
+            sets = parameter_sets(model, names, drawn)
             warnings = tuple(_warnings(model, names, redrawn / replicates))
             return ParameterSets(sets.values, sets.sds, sets.correlations, warnings)
     raise AnalysisError(
         f"The uncertainty of model {model.name} is so wide that hardly any draw lies within the bounds. "
         "Fix the parameters that are poorly determined, and fit again."
     )
+
+
+def _posterior_sets(model: Model, draws: Draws, replicates: int, seed: int) -> ParameterSets:
+    """Whole draws in a shuffled order, so that none is taken twice before all have been taken."""
+    own = own_parameters(model)
+    current = np.array([quantity(model, own, name)[0] for name in draws.names])
+    fitted = np.isclose(current, draws.centre, rtol=1e-12, atol=0)
+    names = tuple(name for name, kept in zip(draws.names, fitted, strict=True) if kept)
+    values, warnings = draws.values[:, fitted], []
+    usable = np.flatnonzero(possible(model, parameter_sets(model, names, values)))
+    if not len(usable):
+        raise InputError(
+            f"No draw of the posterior is possible in model {model.name} as it now is. Fit again."
+        )
+    if lost := len(values) - len(usable):
+        warnings.append(
+            f"{lost:,} of the {len(values):,} draws are impossible in the changed model, and unused."
+        )
+    if held := _held(model, names):
+        warnings.append(f"Not drawn from the posterior, and so the same in every replicate: {held}.")
+    shuffled = usable[refined(root_keys(seed, [""]), usable, Purpose.PARAMETERS).argsort()]
+    sets = parameter_sets(model, names, values[shuffled[np.arange(replicates) % len(shuffled)]])
+    return replace(sets, warnings=tuple(warnings))
+
+
+def _held(model: Model, names: tuple[str, ...]) -> str:
+    free = [p.name for p in model.parameters if not p.fixed] + [e.name for e in model.effects if not e.fixed]
+    return ", ".join(name for name in free if name not in names)
 
 
 def _warnings(model: Model, names: tuple[str, ...], redrawn: float) -> list[str]:
@@ -70,9 +146,8 @@ def _warnings(model: Model, names: tuple[str, ...], redrawn: float) -> list[str]
             f"{redrawn:.0%} of the parameter sets broke a bound or had impossible correlations, and were "
             "drawn again. The draws are therefore not centred on the estimates."
         )
-    free = [p.name for p in model.parameters if not p.fixed] + [e.name for e in model.effects if not e.fixed]
-    if held := [name for name in free if name not in names]:
-        warnings.append(f"Without a standard error, and so the same in every replicate: {', '.join(held)}.")
+    if held := _held(model, names):
+        warnings.append(f"Without a standard error, and so the same in every replicate: {held}.")
     return warnings
 
 
@@ -84,7 +159,7 @@ def _symmetric_root(covariance: Floats) -> Floats:
     return np.asarray(sds[:, None] * ((vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T))
 
 
-def _entry(model: Model, sets: ParameterSets, name: str) -> Floats:
+def quantity(model: Model, sets: ParameterSets, name: str) -> Floats:
     """A view of one quantity in every set. For a correlation it is the entry below the diagonal."""
     parameters, effects = [p.name for p in model.parameters], [e.name for e in model.effects]
     if name in parameters:
@@ -95,7 +170,7 @@ def _entry(model: Model, sets: ParameterSets, name: str) -> Floats:
     return sets.correlations[:, max(positions), min(positions)]
 
 
-def _sets(model: Model, names: tuple[str, ...], drawn: Floats) -> ParameterSets:
+def parameter_sets(model: Model, names: tuple[str, ...], drawn: Floats) -> ParameterSets:
     """The model's numbers with the columns of `drawn` in place of those named."""
     sets = ParameterSets(
         np.tile(model.parameter_values(), (len(drawn), 1)),
@@ -104,13 +179,13 @@ def _sets(model: Model, names: tuple[str, ...], drawn: Floats) -> ParameterSets:
     )
 
     def fill(link_name: str, value: float, is_covariance: bool) -> None:
-        first, second = (_entry(model, sets, name) for name in link_name.split(","))
-        _entry(model, sets, link_name)[:] = value / (first * second) if is_covariance else value
+        first, second = (quantity(model, sets, name) for name in link_name.split(","))
+        quantity(model, sets, link_name)[:] = value / (first * second) if is_covariance else value
 
     for link in model.correlations:
         fill(link.name, link.value, link.is_covariance)
     for name, column in zip(names, drawn.T, strict=True):
-        _entry(model, sets, name)[:] = column
+        quantity(model, sets, name)[:] = column
     # A fixed covariance stays what it is while the SDs move.
     for link in model.correlations:
         if link.fixed:
@@ -119,7 +194,7 @@ def _sets(model: Model, names: tuple[str, ...], drawn: Floats) -> ParameterSets:
     return sets
 
 
-def _possible(model: Model, sets: ParameterSets) -> Flags:
+def possible(model: Model, sets: ParameterSets) -> Flags:
     lower, upper = [p.lower for p in model.parameters], [p.upper for p in model.parameters]
     return np.asarray(
         ((sets.values >= lower) & (sets.values <= upper)).all(1)

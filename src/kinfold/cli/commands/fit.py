@@ -9,7 +9,10 @@ def fit(
     model: shared.Model,
     data: shared.Data,
     method: Annotated[
-        str, Option(metavar="focei|laplace", help="How the likelihood is approximated.")
+        str,
+        Option(
+            metavar="focei|laplace|bayes", help="Maximum likelihood by either approximation, or sampling."
+        ),
     ] = "focei",
     start_from: Annotated[
         str | None, Option(metavar="FIT", help="Take initial values from this fit.")
@@ -18,8 +21,20 @@ def fit(
     estimate: Annotated[bool, Option(help="Or only evaluate at the model's values.")] = True,
     standard_errors: Annotated[bool, Option(help="And the estimates' joint uncertainty.")] = True,
     covariance: Annotated[
-        str, Option(metavar="KIND", help="Of the estimates: sandwich, hessian or score.")
-    ] = "sandwich",
+        str | None,
+        Option(metavar="KIND", help="Of the estimates: sandwich, hessian or score.  [default: sandwich]"),
+    ] = None,
     use_priors: Annotated[bool, Option("--use-priors", help="Add the model's priors to the search.")] = False,
+    chains: Annotated[int | None, Option(metavar="N", help="For bayes.  [default: 4]")] = None,
+    draws: Annotated[
+        int | None, Option(metavar="N", help="For bayes: kept per chain.  [default: 1000]")
+    ] = None,
+    warmup: Annotated[int | None, Option(metavar="N", help="For bayes: tuning draws per chain.")] = None,
+    target_accept: Annotated[
+        float | None, Option(metavar="RATE", help="For bayes: nearer to 1 is slower, with fewer divergences.")
+    ] = None,
+    dose_normalised: Annotated[
+        bool, Option("--dose-normalised", help="Divide the predictive check by the latest dose.")
+    ] = False,
 ) -> None:
     """Estimate a model's parameters and variability from a table."""

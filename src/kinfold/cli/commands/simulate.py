@@ -11,7 +11,10 @@ def simulate(
     typical: Annotated[bool, Option("--typical", help="No random effects and no noise.")] = False,
     replicates: Annotated[int, Option(metavar="N", help="Simulate each subject this many times.")] = 1,
     uncertainty: Annotated[
-        bool, Option("--uncertainty", help="Draw each replicate's parameters from a fit's uncertainty.")
+        bool,
+        Option(
+            "--uncertainty", help="Draw each replicate's parameters from a fit's uncertainty or posterior."
+        ),
     ] = False,
     times: Annotated[
         shared.Texts, shared.repeated("--times", "0..48h:30min", "Add rows at these times.")

@@ -1,0 +1,78 @@
+"""A stand-in for the sampler: independent normal draws around a FOCEI fit, which a test may then spoil."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import kinfold
+from kinfold import catalog
+from kinfold.estimate import estimate
+from kinfold.estimate.bayes.posterior import Peak, Posterior
+from kinfold.model import BlockPrior, Prior
+from kinfold.simulation.parameters import own_parameters, quantity, uncertain_parameters
+
+TEXT = (
+    catalog.model_path("theophylline")
+    .read_text()
+    .replace("32 [L] > 0", "32 [L] > 0 ~ lognormal(median=30, cv=0.2)")
+)
+MODEL = kinfold.parse_model(TEXT + "correlation eta_ka, eta_cl = 0.1\n")
+DATA = catalog.data_path("theo_sd")
+
+
+def with_defaults(model):
+    def vague(parameter):
+        if parameter.lower == 0:
+            return Prior("lognormal", {"median": parameter.value, "cv": 10.0})
+        return Prior("normal", {"mean": parameter.value, "sd": 100.0})
+
+    blocks = [tuple(model.effects[k].name for k in block) for block in model.blocks if len(block) > 1]
+    return replace(
+        model,
+        parameters=tuple(replace(p, prior=p.prior or vague(p)) for p in model.parameters),
+        effects=tuple(replace(e, prior=e.prior or Prior("halfnormal", {"sd": 1.0})) for e in model.effects),
+        block_priors=model.block_priors
+        or tuple(BlockPrior(names, "lkj", {"shape": 2.0}) for names in blocks),
+    )
+
+
+def synthetic(model, events, machine, *, chains, draws, seed, **_):
+    found = estimate(model, events, machine, covariance="hessian")
+    fitted, generator = found.model, np.random.default_rng(seed)
+    names = fitted.uncertainty.names if fitted.uncertainty else ()
+
+    def columns(sets):
+        return np.reshape([quantity(fitted, sets, name) for name in names], (-1, len(sets.values))).T
+
+    count = chains * draws
+    values = columns(uncertain_parameters(fitted, count, seed)) if names else np.empty((count, 0))
+    sds = np.sqrt(found.effect_covariances.diagonal(axis1=1, axis2=2))
+    effects = found.effects + sds * generator.normal(size=(chains, draws, *sds.shape))
+    statistics = {
+        "diverging": np.zeros((chains, draws), bool),
+        "energy": generator.normal(size=(chains, draws)),
+    }
+    peak = Peak(columns(own_parameters(fitted))[0], 1.0, 8, tuple(range(chains)))
+    shaped = values.reshape(chains, draws, len(names))
+    return Posterior(with_defaults(model), found.engine, names, shaped, effects, statistics, (peak,), ())
+
+
+def bayes(model=MODEL, data=DATA, spoil=lambda posterior: None, **options):
+    """`spoil` changes the posterior's arrays in place, or returns another posterior."""
+
+    def sample(*arguments, **keywords):
+        posterior = synthetic(*arguments, **keywords)
+        return spoil(posterior) or posterior
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("kinfold.estimate.bayes.sampling.sample", sample)
+        return kinfold.fit(model, data, method="bayes", **options)
+
+
+def two_modes(posterior):
+    """Chain 2 sits elsewhere in the first parameter."""
+    posterior.draws[2, :, 0] += 10
+    first = replace(posterior.peaks[0], share=0.699, chains=(0, 1, 3))
+    other = Peak(first.values + 10 * np.eye(len(first.values))[0], 0.3, 2, (2,))
+    return replace(posterior, peaks=(first, other, replace(other, share=0.001, chains=())))
