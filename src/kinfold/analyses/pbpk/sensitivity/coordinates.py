@@ -73,7 +73,7 @@ def coordinates_of(model: Model) -> Coordinates:
             f"Model {model.name} has {len(positions)} parameters that are not fixed, and a sensitivity "
             f"analysis takes 1 to {MOST_PARAMETERS}. Change which `param` lines end in `fixed`."
         )
-    free = [within_support(model.parameters[k]) for k in positions]
+    free = [parameter for parameter in within_support(model).parameters if not parameter.fixed]
     values, lower, upper = np.array([(p.value, p.lower, p.upper) for p in free], float).T
     equations = model.equations
     exponentiated = np.isin(positions, _exponentiated(equations)) & (lower < 0)
