@@ -40,13 +40,13 @@ def with_defaults(model):
 def synthetic(model, events, machine, *, chains, draws, seed, **_):
     found = estimate(model, events, machine, covariance="hessian")
     fitted, generator = found.model, np.random.default_rng(seed)
-    names = fitted.uncertainty.names if fitted.uncertainty else ()
+    names = fitted.uncertainty.names
 
     def columns(sets):
         return np.reshape([quantity(fitted, sets, name) for name in names], (-1, len(sets.values))).T
 
     count = chains * draws
-    values = columns(uncertain_parameters(fitted, count, seed)) if names else np.empty((count, 0))
+    values = columns(uncertain_parameters(fitted, count, seed))
     sds = np.sqrt(found.effect_covariances.diagonal(axis1=1, axis2=2))
     effects = found.effects + sds * generator.normal(size=(chains, draws, *sds.shape))
     statistics = {
@@ -66,7 +66,7 @@ def bayes(model=MODEL, data=DATA, spoil=lambda posterior: None, **options):
         return spoil(posterior) or posterior
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("kinfold.estimate.bayes.sampling.sample", sample)
+        patch.setattr("kinfold.api.fitting.sample", sample)
         return kinfold.fit(model, data, method="bayes", **options)
 
 

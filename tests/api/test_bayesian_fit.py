@@ -10,6 +10,7 @@ from kinfold import AnalysisError, InputError
 from kinfold.estimate.bayes import summary
 from kinfold.estimate.bayes.convergence import import_arviz
 from tests.api.posteriors import DATA, MODEL, TEXT, bayes
+from tests.cli.test_commands import invoke
 from tests.diagnostics.studies import OCCASIONS, design, simulated
 
 
@@ -145,3 +146,12 @@ def test_a_parameter_may_have_the_name_of_a_dimension(here):
 def test_more_draws_than_fit_in_memory_are_refused_at_once():
     with pytest.raises(InputError, match="fewer --draws"):
         kinfold.fit(kinfold.parse_model(OCCASIONS), design(100), method="bayes", chains=32, draws=100_000)
+
+
+def test_the_sampler_itself_from_the_command_line():
+    done = invoke(
+        "fit", "theophylline", str(DATA), "--method", "bayes", "--draws", "30", "--warmup", "100", "--json"
+    )
+    document = json.loads(done.stdout, parse_constant=pytest.fail)
+    assert (done.exit_code, document["converged"], document["diagnostics"]["draws"]) == (1, False, 30)
+    assert document["provenance"]["options"]["warmup"] == 100

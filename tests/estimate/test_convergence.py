@@ -63,7 +63,7 @@ def divergent(posterior):
     [
         (two_modes, "in chains 0, 1 and 3 but 11."),
         (widened, "its SD is"),
-        (drifting, "chain 1 drifts"),
+        (drifting, "first half of chain 1"),
         (stuck, "chain 1 never moved"),
         (frozen, "chains 0, 1, 2 and 3 never moved"),
         (one_subject, "disagree on eta_cl of ID 7"),

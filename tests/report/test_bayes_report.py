@@ -34,13 +34,8 @@ def test_a_heavy_tailed_prior_does_not_set_the_scale():
         assert max(map(abs, ticks)) <= 1000
 
 
-def test_chains_that_never_moved_and_a_fixed_population_have_reports():
+def test_chains_that_never_moved_have_a_report():
     def frozen(posterior):
         posterior.draws[:], posterior.effects[:] = posterior.draws[0, 0], posterior.effects[0, 0]
 
     assert "never moved" in Page(bayes(spoil=frozen, draws=10).diagnostics).text
-    model = kinfold.parse_model(TEXT)
-    fixed = bayes(model, fix=[each.name for each in (*model.parameters, *model.effects)], draws=250)
-    assert "The fit converged" in Page(fixed.diagnostics).text
-    assert fixed.to_dict()["diagnostics"]["population_max_rhat"] is None
-    assert "eta_cl" in fixed.posterior.posterior

@@ -16,6 +16,7 @@ from kinfold.diagnostics.orders import order_warnings
 from kinfold.errors import InputError
 from kinfold.estimate import CovarianceKind, Method
 from kinfold.estimate.bayes.convergence import Convergence
+from kinfold.estimate.bayes.sampling import sample
 from kinfold.estimate.bayes.summary import summarise
 from kinfold.simulation import extrapolation_warnings, validity_warnings
 
@@ -116,8 +117,6 @@ def fit(
     progress = progress or (lambda step, objective: None)
     own: dict[str, Any]
     if method == "bayes":
-        from kinfold.estimate.bayes.sampling import sample
-
         posterior = sample(initial, events, inputs.machine, **sampling, seed=inputs.seed, progress=progress)
         convergence = Convergence(posterior)
         found = summarise(initial, convergence, events)

@@ -51,13 +51,12 @@ class PosteriorDiagnostics(Diagnostics, Mapping[str, Any]):
         return float(min(self.convergence.measures.ess_bulk))
 
     @property
-    def population_max_rhat(self) -> float | None:
-        """None if the whole population is fixed."""
-        return max(self.convergence.population.rhat.tolist(), default=None)
+    def population_max_rhat(self) -> float:
+        return float(max(self.convergence.population.rhat))
 
     @property
-    def population_min_ess(self) -> float | None:
-        return min(self.convergence.population.ess_bulk.tolist(), default=None)
+    def population_min_ess(self) -> float:
+        return float(min(self.convergence.population.ess_bulk))
 
     @property
     def divergences(self) -> int:
@@ -119,4 +118,4 @@ class PosteriorDiagnostics(Diagnostics, Mapping[str, Any]):
 
     @property
     def over_posterior(self) -> bool:
-        return bool(self.convergence.posterior.names)
+        return True

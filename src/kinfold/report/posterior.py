@@ -62,7 +62,7 @@ def posterior_sections(canvas: Canvas, diagnostics: PosteriorDiagnostics) -> dic
         (*legend, *[("divergence", "divergence")] * bool(diagnostics.divergences)),
         "small",
     )
-    return {"Prior and posterior": [comparison] if compared else [], "Chains": [traces]}
+    return {"Prior and posterior": [comparison], "Chains": [traces]}
 
 
 def mode_table(diagnostics: PosteriorDiagnostics) -> Table:

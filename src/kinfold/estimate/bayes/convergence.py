@@ -192,7 +192,8 @@ def _manner(chains: Floats) -> tuple[str, str]:
             longer,
         )
     if drift >= np.ptp(middle):
-        return f"chain {drifter} drifts from a median of {first[drifter]:.4g} to {last[drifter]:.4g}", longer
+        halves = f"{first[drifter]:.4g} in the first half of chain {drifter} and {last[drifter]:.4g} later"
+        return f"its median is {halves}", longer
     groups = [sorted(group.tolist()) for group in np.split(order, [gaps.argmax() + 1])]
     places = " but ".join(f"{np.median(chains[group]):.4g} in {chain_list(group)}" for group in groups)
     apart = (

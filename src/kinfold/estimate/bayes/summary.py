@@ -14,7 +14,7 @@ from kinfold.errors import AnalysisError, InputError, KinfoldError
 from kinfold.estimate.bayes.convergence import Convergence, chain_list
 from kinfold.estimate.bayes.posterior import Peak, Posterior
 from kinfold.estimate.covariance import condition_number
-from kinfold.estimate.fitting import Estimation, _shrinkage, estimate
+from kinfold.estimate.fitting import Estimation, _shrinkage, estimate, needs_exact_hessian
 from kinfold.estimate.space import Space
 from kinfold.model import BlockPrior, Model, Prior, Uncertainty
 from kinfold.simulation.parameters import draw_covariance, with_draws
@@ -66,14 +66,14 @@ def summarise(model: Model, convergence: Convergence, events: Events) -> Estimat
     found = Estimation(
         model=fitted,
         engine=engine,
-        method="focei",
+        method="laplace" if needs_exact_hessian(engine) else "focei",
         converged=convergence.converged,
         ofv=math.nan,
         aic=math.nan,
         bic=math.nan,
         standard_errors=dict(zip(names, errors.tolist(), strict=True)),
         covariance_kind=None,
-        condition_number=condition_number(draw_covariance(draws)) if names and errors.all() else None,
+        condition_number=condition_number(draw_covariance(draws)) if errors.all() else None,
         shrinkage=_shrinkage(engine, effects, [effect.name for effect in model.effects], sds),
         shares=np.full(len(effects), math.nan),
         effects=effects,
@@ -84,13 +84,12 @@ def summarise(model: Model, convergence: Convergence, events: Events) -> Estimat
         warnings=tuple(warnings),
     )
     try:
-        at = estimate(fitted, events, engine.machine, optimise=False, covariance=None)
+        at = estimate(fitted, events, engine.machine, method=found.method, optimise=False, covariance=None)
     except (KinfoldError, np.linalg.LinAlgError) as error:
         lost = f"There is no OFV, AIC or BIC at the posterior medians; the draws are not affected. {error}"
         return replace(found, warnings=(*warnings, lost))
     warnings += [f"For OFV, AIC and BIC only: {warning}" for warning in at.warnings]
-    objective = replace(found, method=at.method, ofv=at.ofv, aic=at.aic, bic=at.bic, shares=at.shares)
-    return replace(objective, warnings=tuple(warnings))
+    return replace(found, ofv=at.ofv, aic=at.aic, bic=at.bic, shares=at.shares, warnings=tuple(warnings))
 
 
 def _at_medians(
