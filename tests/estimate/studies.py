@@ -44,6 +44,53 @@ def oral_study(subjects=30, seed=1, eta_ka=0.4):
     )
 
 
+OBSERVE = "normal(sd=sqrt(add^2 + (prop * c)^2))"
+DOSING = (
+    "param lag = 0.1 > 0\nparam f = 0.8 in 0 .. 1\ndose depot : lag=lag * exp(eta_ka / 4), bioavailability=f"
+)
+SATURABLE = ORAL.replace("exp(eta_cl) * c", "exp(eta_cl) * c / (1 + c / 5)")
+TRANSIT = "\n".join(
+    f"state {b}\nflow {a} -> {b} : cl / v * {a} * exp(eta_v) - 0.2 * {b}" for a, b in ("xp", "pq", "qr", "rs")
+)
+OCCASIONS = ORAL.replace("exp(eta_ka)", "exp(eta_ka + kappa)") + "random kappa ~ normal(sd=0.2) per OCC"
+
+
+def steady(table):
+    dosed = table.AMT > 0
+    return table.assign(SS=1 * dosed, II=24 * dosed, RATE=130 * dosed)
+
+
+def censored(table):
+    low = table.DV < 0.8
+    return table.assign(CENS=1 * low, DV=table.DV.mask(low, 0.8), LIMIT=np.where(table.ID % 2, 0, np.nan))
+
+
+VARIANTS = {
+    "plain": (ORAL, None, "focei", None),
+    "ladder": (ORAL + DOSING, steady, "focei", "matrix exponential"),
+    "steady state": (ORAL + DOSING, steady, "focei", None),
+    "saturable": (SATURABLE + DOSING, steady, "focei", None),
+    "rodas": (SATURABLE, None, "focei", "Rodas4"),
+    "rodas with loops": (SATURABLE + TRANSIT, None, "focei", "Rodas4"),
+    "occasions": (OCCASIONS, lambda table: table.assign(OCC=1 * (table.TIME > table.ID)), "focei", None),
+    "fixed correlation": (ORAL + "covariance eta_ka, eta_v = 0.01 fixed", None, "focei", None),
+    "lognormal": (
+        ORAL.replace(OBSERVE, "lognormal(sd=prop + add * c)"),
+        lambda table: table.abs(),
+        "focei",
+        None,
+    ),
+    "laplace": (ORAL, None, "laplace", None),
+    "censored": (ORAL, censored, "laplace", None),
+    "student": (
+        ORAL.replace(OBSERVE, "student(df=100 * add, scale=0.2 + prop * c)"),
+        censored,
+        "laplace",
+        None,
+    ),
+}
+
+
 def fit(model, table, machine=None, **options):
     model = parse_model(model) if isinstance(model, str) else model
     events = read_events(pd.DataFrame(table), model.needs, scored=True)

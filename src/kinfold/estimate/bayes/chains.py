@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from kinfold.arrays import Floats
 from kinfold.errors import AnalysisError
+from kinfold.estimate.bayes.convergence import import_arviz
 from kinfold.estimate.bayes.density import Density
 
 # ArviZ's names for nutpie's.
@@ -26,11 +27,12 @@ _STATISTICS = {
 
 
 @dataclass(frozen=True)
-class Schedule:
+class Stretch:
     warmup: int
     draws: int
     target_accept: float
-    most_doublings: int = 10
+    # Each chain goes on from the last point that its density was given.
+    resumes: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,15 +41,20 @@ class Chain:
     extras: Floats
     statistics: dict[str, NDArray[Any]]
 
+    def followed_by(self, later: "Chain") -> "Chain":
+        joined = {name: np.append(own, later.statistics[name]) for name, own in self.statistics.items()}
+        return Chain(np.vstack([self.extras, later.extras]), joined)
+
 
 def run_chains(
     densities: Sequence[Density],
-    schedule: Schedule,
+    stretch: Stretch,
     generator: np.random.Generator,
     cores: int,
     progress: Callable[[int, float], None],
 ) -> list[Chain]:
     """Each chain is a sampler of its own, since nutpie would give all of its threads the same buffers."""
+    import_arviz()
     from nutpie.sample import sample
 
     seeds = generator.integers(2**62, size=len(densities)).tolist()
@@ -57,23 +64,22 @@ def run_chains(
             while waiting and len(running) < cores:
                 chain = waiting.pop(0)
                 running[chain] = sample(
-                    _model(densities[chain]),
+                    _model(densities[chain], stretch.resumes),
                     chains=1,
                     cores=1,
-                    tune=schedule.warmup,
-                    draws=schedule.draws,
+                    tune=stretch.warmup,
+                    draws=stretch.draws,
                     seed=seeds[chain],
-                    target_accept=schedule.target_accept,
-                    maxdepth=schedule.most_doublings,
+                    target_accept=stretch.target_accept,
                     progress_bar=False,
                     blocking=False,
                     return_raw_trace=True,
                 )
             for chain, sampler in list(running.items()):
                 with suppress(TimeoutError):
-                    chains[chain] = _collect(sampler.wait(timeout=0.005), schedule.warmup)
+                    chains[chain] = _collect(sampler.wait(timeout=0.005), stretch.warmup)
                     del running[chain]
-                    progress(len(chains) * schedule.draws, math.nan)
+                    progress(len(chains) * stretch.draws, math.nan)
     except RuntimeError as error:
         raise AnalysisError(f"The sampler stopped: {str(error).splitlines()[0]}") from None
     finally:
@@ -82,18 +88,23 @@ def run_chains(
     return [chains[chain] for chain in sorted(chains)]
 
 
-def _model(density: Density) -> Any:
+def _model(density: Density, resumes: bool) -> Any:
     """nutpie's wrapper for PyMC models is the one that takes C functions; it needs nothing of PyMC."""
     from nutpie.compile_pymc import CompiledPyMCModel
 
     function, length = density.native(), len(density.ports.point)
+    last = density.ports.point.copy()
+
+    def start(seed: int) -> Floats:
+        """As widely spread as the posterior should be. nutpie asks again if the model fails there."""
+        return last if resumes else np.random.default_rng(seed).uniform(-1.5, 1.5, length)
+
     model: Any = CompiledPyMCModel
     return model(
         dims={},
         compiled_logp_func=SimpleNamespace(address=function.gradient),
         compiled_expand_func=SimpleNamespace(address=function.extras),
-        # As wide as the posterior is expected to be. nutpie draws again if the model fails there.
-        initial_point_func=lambda seed: np.random.default_rng(seed).uniform(-1.5, 1.5, length),
+        initial_point_func=start,
         shared_data={},
         user_data=function.context,
         n_expanded=length,

@@ -15,7 +15,8 @@ from kinfold.estimate.objective import Evaluation, Method, Objective
 from kinfold.estimate.priors import Penalty, prior_variance
 from kinfold.estimate.space import Population
 
-SEARCHES = 8
+# Searches come in batches, for as long as some peak has been found only once: others may then remain.
+_BATCH, _MOST_BATCHES = 8, 3
 # Starts are this many times as widely spread as the priors, but no SD on the log scale exceeds 1.
 _DISPERSION = 3.0
 # The search treats an order as a spring, which a gap of minus this stretches by a unit of deviance.
@@ -38,15 +39,28 @@ def find_summits(
     target: Target, events: Events, generator: np.random.Generator, progress: Callable[[int, float], None]
 ) -> list[Summit]:
     """The heaviest first."""
-    penalty = _penalty(target)
+    objective = objective_for(target)
+    found = [descend(objective, first_evaluation(objective, events, is_final=False), progress).best]
+    for _ in range(_MOST_BATCHES):
+        for start in _starts(target, generator):
+            objective.evaluations = 0
+            first = objective(start)
+            if first is not None and np.isfinite(first.value):
+                descent = descend(objective, first, progress)
+                found += [descent.best] if descent.converged else []
+        summits = _distinct(found)
+        if all(summit.searches > 1 for summit in summits):
+            break
+    return summits
+
+
+def objective_for(target: Target) -> Objective:
+    """-2 log posterior of x, with the random effects integrated out."""
     method: Method = "laplace" if needs_exact_hessian(target.engine) else "focei"
-    found: list[Evaluation] = []
-    for search, start in enumerate(_starts(target, generator)):
-        objective = Objective(target.engine, target.space, method, penalty)
-        first = objective(start) if search else first_evaluation(objective, events, is_final=False)
-        if first is not None and np.isfinite(first.value):
-            descent = descend(objective, first, progress)
-            found += [descent.best] if descent.converged or not search else []
+    return Objective(target.engine, target.space, method, _penalty(target))
+
+
+def _distinct(found: list[Evaluation]) -> list[Summit]:
     summits: list[Summit] = []
     for each in sorted(found, key=lambda each: each.value):
         for position, known in enumerate(summits):
@@ -60,7 +74,7 @@ def find_summits(
 
 
 def _starts(target: Target, generator: np.random.Generator) -> Floats:
-    """The model's own values, and then pairs that lie opposite each other around them."""
+    """Pairs that lie opposite each other around the model's own values."""
     space, free = target.space, len(target.space.free)
     values, slopes = space.parameters(space.start)
     spreads = np.zeros(len(space.start))
@@ -70,8 +84,8 @@ def _starts(target: Target, generator: np.random.Generator) -> Floats:
         # An unbounded parameter's initial value is the only hint of its scale.
         widest = 1 if space.bounds[k].bounded else abs(values[space.free[k]]) / 2
         spreads[k] = min(_DISPERSION * sd / abs(slopes[k]), widest)
-    steps = spreads * generator.standard_normal((SEARCHES // 2 if free else 0, len(spreads)))
-    return np.vstack([space.start, space.start + steps, space.start - steps])
+    steps = spreads * generator.standard_normal((_BATCH // 2 if free else 0, len(spreads)))
+    return np.vstack([space.start + steps, space.start - steps])
 
 
 def _penalty(target: Target) -> Penalty:

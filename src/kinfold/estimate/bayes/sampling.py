@@ -1,18 +1,20 @@
 """A Bayesian fit from start to finish: find the peaks, choose coordinates at them, and run the chains."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from kinfold import jit
 from kinfold.data import Events
 from kinfold.errors import InputError
-from kinfold.estimate.bayes.chains import Schedule, run_chains
+from kinfold.estimate.bayes.chains import Chain, Stretch, run_chains
+from kinfold.estimate.bayes.convergence import DIVERGENT_SHARE, Convergence
 from kinfold.estimate.bayes.defaults import with_default_priors
 from kinfold.estimate.bayes.density import Density, Target
 from kinfold.estimate.bayes.frames import frame_at
 from kinfold.estimate.bayes.orders import gaps_of
-from kinfold.estimate.bayes.peaks import find_summits
+from kinfold.estimate.bayes.peaks import Summit, find_summits
 from kinfold.estimate.bayes.population import priors_of
 from kinfold.estimate.bayes.posterior import Peak, Posterior
 from kinfold.estimate.fitting import engine_to_fit
@@ -22,6 +24,12 @@ from kinfold.model import Model
 
 # A peak with less of the mass than this is reported, but no chain starts there.
 _WORTH_A_CHAIN = 0.01
+DRAWS, _MOST_DRAWS, _WARMUP = 1000, 4000, 400
+_ACCEPT, _CAREFUL_ACCEPT = 0.8, 0.95
+# Chains that are further apart than this R-hat are not joined by running them longer.
+_HOPELESS = 1.1
+# Of all chains, draws and quantities together.
+MOST_VALUES = 200_000_000
 
 
 def target_for(model: Model, events: Events, machine: jit.Machine) -> Target:
@@ -38,37 +46,73 @@ def sample(
     machine: jit.Machine,
     *,
     chains: int = 4,
-    draws: int = 1000,
+    draws: int | None = None,
     warmup: int | None = None,
     target_accept: float | None = None,
     seed: int,
     progress: Callable[[int, float], None] = lambda step, objective: None,
-) -> Posterior:
+) -> Convergence:
+    """What is left as None adapts: divergences bring shorter steps, and slow mixing more draws."""
     target, generator = target_for(model, events, machine), np.random.default_rng(seed)
+    stretch = Stretch(warmup or _WARMUP, draws or DRAWS, target_accept or _ACCEPT)
+    width = target.priors.size + target.engine.layout.present.size
+    if chains * stretch.draws * width > MOST_VALUES:
+        raise InputError(
+            f"{chains * stretch.draws:,} draws of {width:,} quantities are more than the limit of "
+            f"{MOST_VALUES:,} values. Ask for fewer --draws or --chains."
+        )
     summits = find_summits(target, events, generator, progress)
+    peaks = _peaks(target, summits, chains)
+    frames = {k: frame_at(target, s.at) for s, peak in zip(summits, peaks, strict=True) for k in peak.chains}
+    densities = [Density(target, frames[chain]) for chain in range(chains)]
+
+    def run(stretch: Stretch) -> list[Chain]:
+        return run_chains(densities, stretch, generator, machine.cores, progress)
+
+    found = run(stretch)
+    judged = Convergence(_posterior(target, found, peaks))
+    if target_accept is None and judged.diverging.mean() > DIVERGENT_SHARE:
+        found = run(stretch := replace(stretch, target_accept=_CAREFUL_ACCEPT))
+        judged = Convergence(_posterior(target, found, peaks))
+    most = min(_MOST_DRAWS, MOST_VALUES // (chains * width))
+    while draws is None and 2 * (count := len(found[0].extras)) <= most and _needs_only_more_draws(judged):
+        found = list(map(Chain.followed_by, found, run(replace(stretch, draws=count, resumes=True))))
+        judged = Convergence(_posterior(target, found, peaks))
+    return judged
+
+
+def _needs_only_more_draws(judged: Convergence) -> bool:
+    sound = len(judged.diverging) > 1 and judged.diverging.mean() <= DIVERGENT_SHARE
+    return bool(sound and not judged.converged and judged.population.rhat.max() < _HOPELESS)
+
+
+def _peaks(target: Target, summits: list[Summit], chains: int) -> tuple[Peak, ...]:
+    """The chains take turns at the peaks that matter, so that R-hat shows if they cannot cross."""
     shares = np.exp([summit.log_mass - summits[0].log_mass for summit in summits])
     shares /= shares.sum()
-    homes = np.arange(chains) % max((shares >= _WORTH_A_CHAIN).sum(), 1)
-    frames = {home: frame_at(target, summits[home].at) for home in set(homes.tolist())}
-    schedule = Schedule(400 if warmup is None else warmup, draws, target_accept or 0.8)
-    densities = [Density(target, frames[home]) for home in homes]
-    found = run_chains(densities, schedule, generator, machine.cores, progress)
-
-    size, extras = target.priors.size, np.array([chain.extras for chain in found])
-    peaks = (
-        Peak(target.space.natural(summit.at.x).free, float(share), summit.searches, tuple(started.tolist()))
-        for position, (summit, share) in enumerate(zip(summits, shares, strict=True))
-        for started in [np.flatnonzero(homes == position)]
+    homes = max(int((shares >= _WORTH_A_CHAIN).sum()), 1)
+    return tuple(
+        Peak(
+            target.space.natural(summit.at.x).free,
+            float(shares[position]),
+            summit.searches,
+            tuple(range(position, chains, homes) if position < homes else ()),
+        )
+        for position, summit in enumerate(summits)
     )
+
+
+def _posterior(target: Target, chains: list[Chain], peaks: tuple[Peak, ...]) -> Posterior:
+    draws, effects = np.split(np.array([chain.extras for chain in chains]), [target.priors.size], axis=2)
     return Posterior(
         model=target.model,
         engine=target.engine,
         names=target.space.names,
-        draws=extras[:, :, :size],
-        effects=extras[:, :, size:].reshape(chains, draws, *target.engine.layout.present.shape),
+        draws=draws,
+        effects=effects.reshape(*draws.shape[:2], *target.engine.layout.present.shape),
         statistics={
-            name: np.array([each.statistics[name] for each in found]) for name in found[0].statistics
+            name: np.array([each.statistics[name] for each in chains]) for name in chains[0].statistics
         },
-        peaks=tuple(peaks),
+        peaks=peaks,
         warnings=(),
     )
