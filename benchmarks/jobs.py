@@ -10,24 +10,24 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 MODELS = Path(__file__).parent / "models"
 
 
-def _data(name):
+def data_set(name):
     return pd.read_csv(SHARED / "data" / f"{name}.csv")
 
 
 def _mavoglurant():
-    table = _data("mavoglurant").query("EVID == 1 or MDV == 0")
+    table = data_set("mavoglurant").query("EVID == 1 or MDV == 0")
     return table.assign(TIME=table.TIME + 1000 * (table.OCC - 1))[["ID", "TIME", "EVID", "AMT", "RATE", "DV"]]
 
 
 def _saturable(condition):
-    return _data("Oral_1CPTMM").query(condition)[["ID", "TIME", "EVID", "AMT", "DV"]]
+    return data_set("Oral_1CPTMM").query(condition)[["ID", "TIME", "EVID", "AMT", "DV"]]
 
 
 # Each is a model's name and a function that makes the table.
 FITS = {
-    "fit-theo": ("fit-theo", lambda: _data("theo_sd")),
-    "fit-pheno": ("fit-pheno", lambda: _data("pheno_sd")),
-    "fit-warfarin": ("fit-warfarin", lambda: _data("warfarin").query("dvid == 'cp'")),
+    "fit-theo": ("fit-theo", lambda: data_set("theo_sd")),
+    "fit-pheno": ("fit-pheno", lambda: data_set("pheno_sd")),
+    "fit-warfarin": ("fit-warfarin", lambda: data_set("warfarin").query("dvid == 'cp'")),
     "fit-mavoglurant": ("fit-mavoglurant", _mavoglurant),
     "fit-mm": ("fit-mm", lambda: _saturable("SD == 1 and EVID != 2")),
     "fit-mm-whole": ("fit-mm", lambda: _saturable("EVID != 2")),

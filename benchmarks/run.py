@@ -11,20 +11,13 @@ import numpy as np
 import pandas as pd
 
 import kinfold
+from benchmarks.bayes import gradient, sampling
 from benchmarks.jobs import FITS, MODELS, SHARED, SIMULATIONS, sparse_study
-from benchmarks.timing import duration, fastest, heading, peer, process, row
+from benchmarks.timing import KINFOLD, agree, disagreements, duration, fastest, heading, peer, process, row
 from kinfold.data import read_events
 from kinfold.engine import Engine, predict
 from kinfold.model import read_model
 from tests.reference.cases import CASES, as_nonmem
-
-KINFOLD = Path(sys.executable).with_name("kinfold")
-disagreements = []
-
-
-def agree(job, condition):
-    if not condition:
-        disagreements.append(job)
 
 
 def warm_fit(path, table, threads=1, **options):
@@ -151,6 +144,7 @@ def scaling(_):
 
 
 SECTIONS = {processes: (), scaling: (), simulations: SIMULATIONS, references: CASES, fits: FITS}
+SECTIONS |= {sampling: ["bayes-theo"], gradient: ["grad-pbpk"]}
 
 
 def main(chosen):

@@ -3,10 +3,20 @@
 import json
 import os
 import subprocess
+import sys
 import tempfile
 import time
+from pathlib import Path
 
 from benchmarks.jobs import SHARED
+
+KINFOLD = Path(sys.executable).with_name("kinfold")
+disagreements = []
+
+
+def agree(job, condition):
+    if not condition:
+        disagreements.append(job)
 
 
 def fastest(job, repeats=20, budget=5.0):

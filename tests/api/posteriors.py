@@ -8,8 +8,9 @@ import pytest
 import kinfold
 from kinfold import catalog
 from kinfold.estimate import estimate
+from kinfold.estimate.bayes.convergence import Convergence
+from kinfold.estimate.bayes.defaults import with_default_priors
 from kinfold.estimate.bayes.posterior import Peak, Posterior
-from kinfold.model import BlockPrior, Prior
 from kinfold.simulation.parameters import own_parameters, quantity, uncertain_parameters
 
 TEXT = (
@@ -21,22 +22,6 @@ MODEL = kinfold.parse_model(TEXT + "correlation eta_ka, eta_cl = 0.1\n")
 DATA = catalog.data_path("theo_sd")
 
 
-def with_defaults(model):
-    def vague(parameter):
-        if parameter.lower == 0:
-            return Prior("lognormal", {"median": parameter.value, "cv": 10.0})
-        return Prior("normal", {"mean": parameter.value, "sd": 100.0})
-
-    blocks = [tuple(model.effects[k].name for k in block) for block in model.blocks if len(block) > 1]
-    return replace(
-        model,
-        parameters=tuple(replace(p, prior=p.prior or vague(p)) for p in model.parameters),
-        effects=tuple(replace(e, prior=e.prior or Prior("halfnormal", {"sd": 1.0})) for e in model.effects),
-        block_priors=model.block_priors
-        or tuple(BlockPrior(names, "lkj", {"shape": 2.0}) for names in blocks),
-    )
-
-
 def synthetic(model, events, machine, *, chains, draws, seed, **_):
     found = estimate(model, events, machine, covariance="hessian")
     fitted, generator = found.model, np.random.default_rng(seed)
@@ -45,6 +30,7 @@ def synthetic(model, events, machine, *, chains, draws, seed, **_):
     def columns(sets):
         return np.reshape([quantity(fitted, sets, name) for name in names], (-1, len(sets.values))).T
 
+    draws = draws or 1000
     count = chains * draws
     values = columns(uncertain_parameters(fitted, count, seed))
     sds = np.sqrt(found.effect_covariances.diagonal(axis1=1, axis2=2))
@@ -55,7 +41,7 @@ def synthetic(model, events, machine, *, chains, draws, seed, **_):
     }
     peak = Peak(columns(own_parameters(fitted))[0], 1.0, 8, tuple(range(chains)))
     shaped = values.reshape(chains, draws, len(names))
-    return Posterior(with_defaults(model), found.engine, names, shaped, effects, statistics, (peak,), ())
+    return Posterior(with_default_priors(model), found.engine, names, shaped, effects, statistics, (peak,))
 
 
 def bayes(model=MODEL, data=DATA, spoil=lambda posterior: None, **options):
@@ -63,7 +49,7 @@ def bayes(model=MODEL, data=DATA, spoil=lambda posterior: None, **options):
 
     def sample(*arguments, **keywords):
         posterior = synthetic(*arguments, **keywords)
-        return spoil(posterior) or posterior
+        return Convergence(spoil(posterior) or posterior)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("kinfold.api.fitting.sample", sample)

@@ -110,6 +110,7 @@ def test_peaks_with_a_real_share_are_reported_even_if_no_chain_went_there():
     assert [(mode.share, mode.share_of_draws) for mode in bayes(spoil=two_modes, draws=250).modes] == [
         (0.699, 0.75),
         (0.3, 0.25),
+        (0.001, 0),
     ]
     (warning,) = bayes(spoil=unvisited, draws=250).warnings
     assert "Mode 2 (ka_pop 11.6) has roughly 30% of the mass and 0% of the draws" in warning

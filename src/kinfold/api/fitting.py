@@ -10,12 +10,11 @@ from kinfold.api.folders import FITTED, INFERENCE_DATA, POSTERIOR
 from kinfold.api.inputs import SEED, Additions, Codes, DataLike, Names, gather, listed
 from kinfold.api.models import ModelLike, Settings, find_model, started_from
 from kinfold.api.results import Contents, PathName
-from kinfold.api.sampler_options import require_room_for_draws, sampler_options
+from kinfold.api.sampler_options import sampler_options
 from kinfold.data.options import Pairs
 from kinfold.diagnostics.orders import order_warnings
 from kinfold.errors import InputError
 from kinfold.estimate import CovarianceKind, Method
-from kinfold.estimate.bayes.convergence import Convergence
 from kinfold.estimate.bayes.sampling import sample
 from kinfold.estimate.bayes.summary import summarise
 from kinfold.simulation import extrapolation_warnings, validity_warnings
@@ -97,8 +96,6 @@ def fit(
     events = inputs.read(data, scored=True)
     if dose_normalised and not events.schedule.doses.amount.any():
         raise InputError(f"{events.name} has no doses to divide by. Drop --dose-normalised.")
-    if sampling:
-        require_room_for_draws(initial, events, sampling)
     covariance = covariance or "sandwich"
     searching = {
         "estimate": bool(estimate),
@@ -117,8 +114,7 @@ def fit(
     progress = progress or (lambda step, objective: None)
     own: dict[str, Any]
     if method == "bayes":
-        posterior = sample(initial, events, inputs.machine, **sampling, seed=inputs.seed, progress=progress)
-        convergence = Convergence(posterior)
+        convergence = sample(initial, events, inputs.machine, **sampling, seed=inputs.seed, progress=progress)
         found = summarise(initial, convergence, events)
         own = {"method": method, "covariance": "posterior", "_convergence": convergence}
     else:

@@ -1,19 +1,14 @@
 """The options of `fit --method bayes`, checked before any work is done."""
 
 import numbers
-from collections.abc import Mapping
 from typing import Any
 
 from kinfold.api.inputs import whole
-from kinfold.data import Events
-from kinfold.engine.effects import layout_of
 from kinfold.errors import InputError
-from kinfold.model import Model
 
 _MOST_CHAINS = 32
 _DRAWS, _WARMUP = (10, 100_000), (50, 100_000)
 _ACCEPTANCE = 0.5, 0.999
-_MOST_VALUES = 200_000_000
 
 
 def sampler_options(
@@ -42,17 +37,7 @@ def sampler_options(
         raise InputError(f"--target-accept must be a number from {low} to {high}, not {target_accept}.")
     return {
         "chains": 4 if chains is None else whole("--chains", chains, 1, _MOST_CHAINS),
-        "draws": 1000 if draws is None else whole("--draws", draws, *_DRAWS),
+        "draws": None if draws is None else whole("--draws", draws, *_DRAWS),
         "warmup": None if warmup is None else whole("--warmup", warmup, *_WARMUP),
         "target_accept": None if target_accept is None else float(target_accept),
     }
-
-
-def require_room_for_draws(model: Model, events: Events, options: Mapping[str, Any]) -> None:
-    population = len(model.parameters) + len(model.effects) + len(model.linked_pairs)
-    width = population + layout_of(model.equations, events.schedule).present.size
-    if (count := options["chains"] * options["draws"]) * width > _MOST_VALUES:
-        raise InputError(
-            f"{count:,} draws of {width:,} quantities are more than the limit of {_MOST_VALUES:,} values. "
-            "Ask for fewer --draws or --chains."
-        )

@@ -118,7 +118,7 @@ def estimate(
         standard_errors=dict(zip(uncertainty.names if uncertainty else (), errors, strict=True)),
         covariance_kind=covariance if uncertainty else None,
         condition_number=condition_number(np.asarray(uncertainty.covariance)) if uncertainty else None,
-        shrinkage=_shrinkage(engine, best.effects, names, natural.sds),
+        shrinkage=shrinkage_of(engine, best.effects, names, natural.sds),
         shares=best.shares,
         effects=best.effects,
         effect_covariances=root @ objective.curvature_inverse(best.modes) @ root.T,
@@ -242,7 +242,7 @@ def _log_jacobian(engine: Engine) -> float:
     return 2 * float(np.log(observations.value[engine.logged & (observations.censoring == 0)]).sum())
 
 
-def _shrinkage(engine: Engine, effects: Floats, names: list[str], sds: Floats) -> dict[str, float]:
+def shrinkage_of(engine: Engine, effects: Floats, names: list[str], sds: Floats) -> dict[str, float]:
     """1 - SD(modes) / omega, over the subjects with observations and the occasions that they have."""
     counted = engine.layout.present & (observation_counts(engine) > 0)[:, None]
     found = {name: effects[counted & (engine.layout.effect == k)] for k, name in enumerate(names)}

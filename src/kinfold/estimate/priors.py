@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from kinfold.arrays import Floats
+from kinfold.errors import InputError
 from kinfold.estimate.space import COMPLEX_STEP, Population, Space
 from kinfold.model import Model, Prior
 
@@ -18,6 +19,11 @@ Penalty = Callable[[Population], tuple[float, Floats, Floats]]
 
 def within_support(model: Model) -> Model:
     """The model with its free parameters bounded to where their priors allow."""
+    for p in model.parameters:
+        if p.prior and not p.fixed and not p.prior.support[0] < p.value < p.prior.support[1]:
+            raise InputError(
+                f"{p.name} is {p.value:g}, which its {p.prior.kind} prior rules out. Move it inside."
+            )
     parameters = (
         replace(p, lower=max(p.lower, p.prior.support[0]), upper=min(p.upper, p.prior.support[1]))
         if p.prior and not p.fixed

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+import kinfold
 from kinfold import jit
 from kinfold.data import read_events
 from kinfold.errors import InputError
@@ -136,6 +137,25 @@ def test_two_modes_are_found_and_the_chains_do_not_pass_as_converged():
     np.testing.assert_allclose([peak.values for peak in peaks], [[0.2, 1.2], [1.2, 0.2]], rtol=0.01)
     assert [peak.share for peak in peaks] == pytest.approx([0.5, 0.5], abs=0.01)
     assert not found.converged
+
+
+def test_a_far_better_mode_than_the_nearest_is_sampled_and_pointed_out():
+    text = TWO_RATES.replace("exp(-slow * t) + exp(-fast * t)", "0.9 * exp(-fast * t) + 1.1 * exp(-slow * t)")
+    exact = 0.9 * np.exp(-0.2 * np.arange(8.0)) + 1.1 * np.exp(-1.2 * np.arange(8.0))
+    found = kinfold.fit(parse_model(text.replace("0.01", "0.0005")), table_of(exact[None]), method="bayes")
+    assert found.converged
+    assert [p.value for p in found.parameters.values()] == pytest.approx([1.2, 0.2], rel=0.01)
+    assert len(found.modes) == 2
+    assert "own values lead to a minor mode" in found.warnings[0]
+
+
+def test_slow_mixing_brings_more_draws_unless_their_number_was_given(monkeypatch):
+    monkeypatch.setattr("kinfold.estimate.bayes.sampling._DRAWS", 50)
+    text = TWO_RATES + "order slow < fast"
+    assert not run(text, DECAY, draws=50).converged
+    longer = run(text, DECAY)
+    assert longer.converged
+    assert longer.posterior.draws.shape[1] in (100, 200, 400, 800)
 
 
 def test_an_order_leaves_one_mode():

@@ -29,6 +29,8 @@ _SAME_PEAK = 1.0
 class Summit:
     at: Evaluation
     searches: int
+    # Whether the search from the model's own values, which is the first, ended here.
+    is_nearest: bool
 
     @property
     def log_mass(self) -> float:
@@ -66,10 +68,10 @@ def _distinct(found: list[Evaluation]) -> list[Summit]:
         for position, known in enumerate(summits):
             step = each.x - known.at.x
             if step @ known.at.information @ step / 2 < _SAME_PEAK:
-                summits[position] = Summit(known.at, known.searches + 1)
+                summits[position] = Summit(known.at, known.searches + 1, known.is_nearest or each is found[0])
                 break
         else:
-            summits.append(Summit(each, 1))
+            summits.append(Summit(each, 1, each is found[0]))
     return sorted(summits, key=lambda summit: -summit.log_mass)
 
 

@@ -10,6 +10,9 @@ from kinfold.arrays import Floats
 from kinfold.engine import Engine
 from kinfold.model import Model
 
+# A peak with less of the mass than this is listed, but no chain starts there.
+REAL_SHARE = 0.01
+
 
 @dataclass(frozen=True, eq=False)
 class Peak:
@@ -17,11 +20,13 @@ class Peak:
 
     # In the order of `Posterior.names`.
     values: Floats
-    # Roughly, its share of the mass of all peaks that were found and obey the model's orders.
+    # Roughly, its share of the mass of all peaks that were found.
     share: float
     # How many of the searches ended here, and which chains started here.
     searches: int
     chains: tuple[int, ...]
+    # Whether the search from the model's own values ended here.
+    is_nearest: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,4 +44,3 @@ class Posterior:
     statistics: Mapping[str, NDArray[Any]]
     # The highest first.
     peaks: tuple[Peak, ...]
-    warnings: tuple[str, ...]

@@ -16,20 +16,18 @@ from kinfold.estimate.bayes.frames import frame_at
 from kinfold.estimate.bayes.orders import gaps_of
 from kinfold.estimate.bayes.peaks import Summit, find_summits
 from kinfold.estimate.bayes.population import priors_of
-from kinfold.estimate.bayes.posterior import Peak, Posterior
+from kinfold.estimate.bayes.posterior import REAL_SHARE, Peak, Posterior
 from kinfold.estimate.fitting import engine_to_fit
 from kinfold.estimate.priors import within_support
 from kinfold.estimate.space import Space
 from kinfold.model import Model
 
-# A peak with less of the mass than this is reported, but no chain starts there.
-_WORTH_A_CHAIN = 0.01
-DRAWS, _MOST_DRAWS, _WARMUP = 1000, 4000, 400
+_DRAWS, _MOST_DRAWS, _WARMUP = 1000, 4000, 400
 _ACCEPT, _CAREFUL_ACCEPT = 0.8, 0.95
 # Chains that are further apart than this R-hat are not joined by running them longer.
 _HOPELESS = 1.1
 # Of all chains, draws and quantities together.
-MOST_VALUES = 200_000_000
+_MOST_VALUES = 200_000_000
 
 
 def target_for(model: Model, events: Events, machine: jit.Machine) -> Target:
@@ -54,12 +52,12 @@ def sample(
 ) -> Convergence:
     """What is left as None adapts: divergences bring shorter steps, and slow mixing more draws."""
     target, generator = target_for(model, events, machine), np.random.default_rng(seed)
-    stretch = Stretch(warmup or _WARMUP, draws or DRAWS, target_accept or _ACCEPT)
+    stretch = Stretch(warmup or _WARMUP, draws or _DRAWS, target_accept or _ACCEPT)
     width = target.priors.size + target.engine.layout.present.size
-    if chains * stretch.draws * width > MOST_VALUES:
+    if chains * stretch.draws * width > _MOST_VALUES:
         raise InputError(
             f"{chains * stretch.draws:,} draws of {width:,} quantities are more than the limit of "
-            f"{MOST_VALUES:,} values. Ask for fewer --draws or --chains."
+            f"{_MOST_VALUES:,} values. Ask for fewer --draws or --chains."
         )
     summits = find_summits(target, events, generator, progress)
     peaks = _peaks(target, summits, chains)
@@ -74,7 +72,7 @@ def sample(
     if target_accept is None and judged.diverging.mean() > DIVERGENT_SHARE:
         found = run(stretch := replace(stretch, target_accept=_CAREFUL_ACCEPT))
         judged = Convergence(_posterior(target, found, peaks))
-    most = min(_MOST_DRAWS, MOST_VALUES // (chains * width))
+    most = min(_MOST_DRAWS, _MOST_VALUES // (chains * width))
     while draws is None and 2 * (count := len(found[0].extras)) <= most and _needs_only_more_draws(judged):
         found = list(map(Chain.followed_by, found, run(replace(stretch, draws=count, resumes=True))))
         judged = Convergence(_posterior(target, found, peaks))
@@ -90,13 +88,14 @@ def _peaks(target: Target, summits: list[Summit], chains: int) -> tuple[Peak, ..
     """The chains take turns at the peaks that matter, so that R-hat shows if they cannot cross."""
     shares = np.exp([summit.log_mass - summits[0].log_mass for summit in summits])
     shares /= shares.sum()
-    homes = max(int((shares >= _WORTH_A_CHAIN).sum()), 1)
+    homes = max(int((shares >= REAL_SHARE).sum()), 1)
     return tuple(
         Peak(
             target.space.natural(summit.at.x).free,
             float(shares[position]),
             summit.searches,
             tuple(range(position, chains, homes) if position < homes else ()),
+            summit.is_nearest,
         )
         for position, summit in enumerate(summits)
     )
@@ -114,5 +113,4 @@ def _posterior(target: Target, chains: list[Chain], peaks: tuple[Peak, ...]) -> 
             name: np.array([each.statistics[name] for each in chains]) for name in chains[0].statistics
         },
         peaks=peaks,
-        warnings=(),
     )

@@ -12,15 +12,13 @@ from kinfold.arrays import Floats
 from kinfold.data import Events
 from kinfold.errors import AnalysisError, InputError, KinfoldError
 from kinfold.estimate.bayes.convergence import Convergence, chain_list
-from kinfold.estimate.bayes.posterior import Peak, Posterior
+from kinfold.estimate.bayes.posterior import REAL_SHARE, Peak, Posterior
 from kinfold.estimate.covariance import condition_number
-from kinfold.estimate.fitting import Estimation, _shrinkage, estimate, needs_exact_hessian
+from kinfold.estimate.fitting import Estimation, estimate, needs_exact_hessian, shrinkage_of
 from kinfold.estimate.space import Space
 from kinfold.model import BlockPrior, Model, Prior, Uncertainty
 from kinfold.simulation.parameters import draw_covariance, with_draws
 
-# A peak with less of the mass than this is not worth a reader's time.
-REAL_SHARE = 0.01
 _MOST_NAMED = 3
 _NEARLY_SINGULAR = 1e-8
 
@@ -53,7 +51,7 @@ def summarise(model: Model, convergence: Convergence, events: Events) -> Estimat
     """At the posterior medians. `model` is the user's; `method` is that of the objective."""
     posterior = convergence.posterior
     engine, names, draws = posterior.engine, posterior.names, pooled(posterior.draws)
-    warnings = [*convergence.sentences, *posterior.warnings, *_mode_sentences(convergence)]
+    warnings = [*convergence.sentences, *_mode_sentences(convergence)]
     fitted = with_draws(_at_medians(model, names, draws, events, warnings), names, draws)
     own = pooled(posterior.effects)
     effects = np.median(own, axis=0) * convergence.varying
@@ -74,7 +72,7 @@ def summarise(model: Model, convergence: Convergence, events: Events) -> Estimat
         standard_errors=dict(zip(names, errors.tolist(), strict=True)),
         covariance_kind=None,
         condition_number=condition_number(draw_covariance(draws)) if errors.all() else None,
-        shrinkage=_shrinkage(engine, effects, [effect.name for effect in model.effects], sds),
+        shrinkage=shrinkage_of(engine, effects, [effect.name for effect in model.effects], sds),
         shares=np.full(len(effects), math.nan),
         effects=effects,
         effect_covariances=covariances,
@@ -147,10 +145,8 @@ def _priors(model: Model) -> Mapping[str, str]:
 
 
 def modes(posterior: Posterior) -> list[Mode]:
-    """The peaks with a real share, the highest first."""
-    peaks = [peak for peak in posterior.peaks if peak.share >= REAL_SHARE]
-    if not peaks:
-        return []
+    """All that the searches found, the highest first."""
+    peaks = posterior.peaks
     draws, places = pooled(posterior.draws), np.array([peak.values for peak in peaks])
     distances = [(((draws - place) / _spreads(posterior)) ** 2).sum(axis=1) for place in places]
     counts = np.bincount(np.argmin(distances, axis=0), minlength=len(peaks))
@@ -165,13 +161,17 @@ def _spreads(posterior: Posterior) -> Floats:
 
 def _mode_sentences(convergence: Convergence) -> Iterator[str]:
     posterior = convergence.posterior
-    if len(found := modes(posterior)) < 2:
+    found = [mode for mode in modes(posterior) if mode.peak.share >= REAL_SHARE or mode.peak.is_nearest]
+    if len(found) < 2:
         return
     places = np.array([mode.peak.values for mode in found])
     gaps = np.ptp(places, axis=0) / _spreads(posterior)
     telling = [k for k in np.argsort(-gaps)[:_MOST_NAMED].tolist() if gaps[k] >= min(1, gaps.max())]
     sentences = [f"The posterior has {len(found)} modes, so medians and SDs may describe none of them."]
-    for number, (peak, visited) in enumerate(found, 1):
+    if found[1].peak.share < REAL_SHARE:
+        sentences = ["The model's own values lead to a minor mode. A far better one was sampled."]
+    for peak, visited in found:
+        number = posterior.peaks.index(peak) + 1
         values = ", ".join(f"{convergence.label(k)} {peak.values[k]:.3g}" for k in telling)
         started = f"; {chain_list(list(peak.chains))} started there" if peak.chains else ""
         sentences.append(
