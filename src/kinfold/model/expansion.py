@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import NamedTuple
@@ -13,11 +13,14 @@ from kinfold.model.bundled import Bundled, read_module
 from kinfold.model.declarations import Module
 from kinfold.model.faults import Fault, suggestion
 from kinfold.model.filling import Cell, Filler, Piece, Scope, bracketed, text_of
-from kinfold.model.lexer import NUMBER, STRING, UNIT, unquote
+from kinfold.model.lexer import NAME, NUMBER, STRING, UNIT, unquote
 from kinfold.model.outline import MODEL_LINE, TOO_DEEP, TOO_LONG, Item, Loop, Passage, Table, Use, outline
 
 _ATOM = re.compile(rf"[-+]?{NUMBER}(?:\s*{UNIT})?|\w+|{STRING}")
 _REMARK = re.compile(rf"(source|note)\s+({STRING})")
+_REQUIREMENT = re.compile(rf"require\s+(.+?)\s*({STRING})", re.DOTALL)
+_STATE = re.compile(rf"state\s+({NAME})\s*({UNIT})?")
+_BORROWED_UNIT = re.compile(r"\[unit of ([^\]]*)\]")
 _CONVERTED_ARGUMENT = re.compile(r"value of _(\w+?)(?:_\d+)?__argument_(\w+)")
 
 
@@ -37,6 +40,8 @@ class Expansion:
     text: str
     statements: Sequence[Statement]
     modules: tuple[Module, ...]
+    # The definition that each `require` line became, and what to say if it is 0.
+    requirements: Mapping[str, str]
     _pieces: Sequence[Piece]
     _piece_starts: Sequence[int]
     _statement_starts: Sequence[int]
@@ -79,11 +84,13 @@ def expand(text: str) -> Expansion:
     writer, items = _Writer(), outline(text)
     writer.gather_tables(items, Scope(), None)
     writer.write(items, Scope(), None)
+    writer.lend_units()
     pieces = [piece for piece in writer.pieces if piece.text]
     return Expansion(
         text_of(pieces),
         writer.statements,
         tuple(writer.modules),
+        writer.requirements,
         pieces,
         list(accumulate((len(piece.text) for piece in pieces[:-1]), initial=0)),
         list(accumulate((len(each.text) + 1 for each in writer.statements[:-1]), initial=1)),
@@ -107,6 +114,7 @@ class _Writer:
         self.pieces = [Piece("\n", 0, False)]
         self.statements: list[Statement] = []
         self.modules: list[Module] = []
+        self.requirements: dict[str, str] = {}
         self._uses: Counter[str] = Counter()
         self._calls: set[tuple[str, frozenset[tuple[str, str]]]] = set()
         self._first_reads: dict[str, Bundled] = {}
@@ -149,8 +157,30 @@ class _Writer:
                 self._add([scope.piece(*item, verbatim=True)], scope, item, inside)
             elif inside and _REMARK.fullmatch(item.text):
                 self._remark(text_of(self.filler.fill(item, scope)), inside.number)
+            elif inside and (required := _REQUIREMENT.fullmatch(item.text)):
+                name = f"{inside.module.prefix}requirement_{len(self.requirements) + 1}"
+                self.requirements[name] = f"{inside.outermost}: {unquote(required[2])}"
+                condition = self.filler.fill(item.part(*required.span(1)), scope)
+                self._add([Piece(f"{name} = ", scope.anchor or 0, False), *condition], scope, item, inside)
             else:
                 self._add(self.filler.fill(item, scope), scope, item, inside)
+
+    def lend_units(self) -> None:
+        """Fills in a module's `[unit of STATE]`, which is nothing where that state has no unit."""
+        units = {found[1]: found[2] or "" for each in self.statements if (found := _STATE.match(each.text))}
+
+        def filled(text: str) -> str:
+            # Twice, since one module may borrow from another.
+            for _ in range(2):
+                text = _BORROWED_UNIT.sub(lambda borrowed: units.get(borrowed[1], borrowed[0]), text)
+            return text
+
+        for place, piece in enumerate(self.pieces):
+            if piece.in_module and (borrowed := _BORROWED_UNIT.search(piece.text)):
+                if (name := borrowed[1]) not in units:
+                    raise Fault(f"'{name}' is not a state.{suggestion(name, units)}", piece.position)
+                self.pieces[place] = piece._replace(text=filled(piece.text))
+        self.statements = [x._replace(text=filled(x.text)) if x.module else x for x in self.statements]
 
     def _add(self, pieces: list[Piece], scope: Scope, line: Passage, inside: _Inside | None) -> None:
         if len(self.statements) == limits.STATEMENTS:

@@ -1,6 +1,6 @@
 """Statements to equations, and to what they need from an event table."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import cast
 
@@ -33,13 +33,14 @@ class Lowered:
     conversions: list[tuple[int, str]]
 
 
-def lower(statements: Statements) -> Lowered:
-    return _Lowering(statements).run()
+def lower(statements: Statements, requirements: Mapping[str, str]) -> Lowered:
+    """`requirements` are definitions that must not be the number 0, each with its message."""
+    return _Lowering(statements, requirements).run()
 
 
 class _Lowering:
-    def __init__(self, statements: Statements) -> None:
-        self.statements = statements
+    def __init__(self, statements: Statements, requirements: Mapping[str, str]) -> None:
+        self.statements, self.requirements = statements, requirements
         self.graph = Graph()
         self.all_stated = _all_units_stated(statements)
         self.converter = Converter(self.graph, all_stated=self.all_stated)
@@ -228,9 +229,16 @@ class _Lowering:
             return self.converter.convert(value, unit, what, doubt)
 
     def _define(self) -> None:
-        for name, label, expression in in_order_of_use(self._formulas()):
+        # Requirements first, since they explain what would otherwise be a division by 0.
+        formulas, early = list(in_order_of_use(self._formulas())), set(self.requirements)
+        for formula in reversed(formulas):
+            if formula.name.word in early:
+                early.update(term.word for term in formula.expression or ())
+        for name, label, expression in sorted(formulas, key=lambda formula: formula.name.word not in early):
             assert expression
-            self._assign(name, label, self.evaluate(expression))
+            self._assign(name, label, value := self.evaluate(expression))
+            if name.word in self.requirements and self.graph.numbers.get(value.node) == 0:
+                raise Fault(self.requirements[name.word], name.position)
 
     def _assign(self, name: Name, label: str | None, value: Quantity) -> None:
         what, shown = f"the value of {name.word}", value

@@ -96,7 +96,7 @@ def _checked(text: str, expansion: Expansion, default_name: str) -> Model:
     check_names(statements)
     _check_occasions(statements)
     numbers = settle(statements, lambda position: expansion.statement_at(position).generated)
-    lowered, header = lower(statements), statements.header
+    lowered, header = lower(statements, expansion.requirements), statements.header
     private = {
         word
         for (word, position), _, _ in statements.definitions
