@@ -1,0 +1,106 @@
+"""The whole reduction: search, write, and check what was written."""
+
+from dataclasses import dataclass
+
+from kinfold.analyses.pbpk.lumping import remarks
+from kinfold.analyses.pbpk.lumping.allometry import check_allometry, size_factor
+from kinfold.analyses.pbpk.lumping.balance import Balance
+from kinfold.analyses.pbpk.lumping.checking import Reader, Written, check_reference, check_written, read_back
+from kinfold.analyses.pbpk.lumping.choosing import Request, choose, prepare
+from kinfold.analyses.pbpk.lumping.formulas import Formulas
+from kinfold.analyses.pbpk.lumping.keeping import Kept, kept_of
+from kinfold.analyses.pbpk.lumping.partitions import Lump
+from kinfold.analyses.pbpk.lumping.rates import rate_of
+from kinfold.analyses.pbpk.lumping.roles import names_for, role_of
+from kinfold.analyses.pbpk.lumping.scenario import Pairs, Scenario, read_by
+from kinfold.analyses.pbpk.lumping.scoring import Score
+from kinfold.analyses.pbpk.lumping.search import Ranking
+from kinfold.analyses.pbpk.lumping.terms import Anatomy
+from kinfold.analyses.pbpk.lumping.writing import text_of
+from kinfold.errors import AnalysisError, InputError
+from kinfold.model import Model
+from kinfold.model.lines import Expression
+
+
+@dataclass(frozen=True)
+class Reduced:
+    full: Model
+    scenario: Scenario
+    request: Request
+    pairs: Pairs
+    balance: Balance
+    # Each size that was tried, and the one that was chosen.
+    sizes: list[Ranking]
+    ranking: Ranking
+    names: dict[Lump, str]
+    written: Written
+    # Of the written model: over the draws; at the medians; over the draws of its free parameters alone.
+    score: Score
+    at_medians: Score
+    as_fixed: Score
+    # Parameters that were free, and are now constants or gone.
+    fixed: list[str]
+    removed: list[str]
+    warnings: list[str]
+
+    @property
+    def basis(self) -> str:
+        return remarks.basis(self.full, self.scenario, self.pairs)
+
+
+def reduce_model(model: Model, scenario: Scenario, request: Request, read: Reader) -> Reduced:
+    """`read` gives the scenario's table as another model reads it."""
+    allometric = size_factor(model, scenario) if request.lumped_rates == "allometry" else None
+    try:
+        anatomy = Anatomy(model)
+    except RecursionError:
+        raise InputError(f"A line of model {model.name} is too long to lump. Split it in several.") from None
+    search, balance, warnings = prepare(anatomy, scenario, request)
+    sizes, ranking = choose(search, request)
+    judge, shares, pairs = search.judge, search.judge.shares, search.full.pairs
+    partition, medians = ranking.best.partition, search.at_medians.pairs.parameters[0]
+
+    observed = read_by(model, [endpoint.name for endpoint in model.endpoints])
+    names = names_for(partition, anatomy, request.constraints.imposed(model), observed, search.weights)
+    merged = [lump for lump in partition if len(lump) > 1]
+    roles = [role_of(lump, anatomy, shares, scenario.outputs, search.weights) for lump in merged]
+    rates = [
+        rate_of(anatomy.fresh(f"k_{names[role.lump]}"), role, shares, scenario, request.seed)
+        for role in roles
+        if role.has_rate
+    ]
+    preamble = list(remarks.preamble(model, scenario, pairs, len(partition), request.inverse))
+
+    def write(size: Expression | None, keep_modules: bool = True) -> tuple[Written, Kept]:
+        formulas = Formulas(anatomy, shares, names, rates, size)
+        own = {name for role in roles for name in role.own}
+        kept = kept_of(formulas, own, scenario.outputs, keep_modules=keep_modules)
+        text = text_of(formulas, kept, medians, preamble)
+        try:
+            reduced, events = read_back(text, remarks.checked_ranges(model, scenario), read)
+        except AnalysisError:
+            # A module may read a table of the user's, and tables are written out.
+            if kept.modules:
+                return write(size, keep_modules=False)
+            raise
+        return Written(reduced, events, tuple(names.values()), rates, shares, medians), kept
+
+    written, kept = write(None)
+    check_written(written, ranking.best, search)
+    if allometric:
+        check_allometry(roles, names)
+        checked, (written, kept) = written, write(allometric)
+        check_reference(written, checked, partition, search)
+    score = judge.compare(partition, written.solve(scenario, pairs), search.full)
+    at_medians = judge.compare(partition, written.solve(scenario, search.at_medians.pairs), search.at_medians)
+    as_fixed = judge.compare(partition, written.solve(scenario, pairs, drawn="free"), search.full)
+    warnings += [
+        *remarks.error_warnings(score, request.allowed_error),
+        *remarks.lump_warnings(shares, names, roles),
+        *remarks.rate_warnings(model, rates),
+        *remarks.loss_warnings(model, kept, medians),
+    ]
+    return Reduced(
+        model, scenario, request, pairs, balance, sizes, ranking, names, written, score, at_medians, as_fixed,
+        kept.fixed, kept.removed, warnings,
+    )  # fmt: skip
