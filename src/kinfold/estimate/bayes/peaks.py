@@ -10,8 +10,8 @@ from kinfold.data import Events
 from kinfold.estimate.bayes.density import Target
 from kinfold.estimate.bayes.population import log_priors
 from kinfold.estimate.descent import descend
-from kinfold.estimate.fitting import first_evaluation, needs_exact_hessian
-from kinfold.estimate.objective import Evaluation, Method, Objective
+from kinfold.estimate.fitting import first_evaluation
+from kinfold.estimate.objective import Evaluation, Objective
 from kinfold.estimate.priors import Penalty, prior_variance
 from kinfold.estimate.space import Population
 
@@ -23,6 +23,8 @@ _DISPERSION = 3.0
 _SLACK = 0.02
 # Searches that end within this many squared posterior SDs of each other have found one peak.
 _SAME_PEAK = 1.0
+# So have two with no deeper valley than this between them, in deviance: an objective can be that rough.
+_SHALLOW = 2.0
 
 
 @dataclass(frozen=True)
@@ -50,29 +52,38 @@ def find_summits(
             if first is not None and np.isfinite(first.value):
                 descent = descend(objective, first, progress)
                 found += [descent.best] if descent.converged else []
-        summits = _distinct(found)
+        summits = _distinct(objective, found)
         if all(summit.searches > 1 for summit in summits):
             break
     return summits
 
 
 def objective_for(target: Target) -> Objective:
-    """-2 log posterior of x, with the random effects integrated out."""
-    method: Method = "laplace" if needs_exact_hessian(target.engine) else "focei"
-    return Objective(target.engine, target.space, method, _penalty(target))
+    """-2 log posterior of x, with the random effects integrated out.
+
+    For censored or Student rows FOCEI is only rough. It is enough to start from, and far cheaper.
+    """
+    return Objective(target.engine, target.space, "focei", _penalty(target))
 
 
-def _distinct(found: list[Evaluation]) -> list[Summit]:
+def _distinct(objective: Objective, found: list[Evaluation]) -> list[Summit]:
     summits: list[Summit] = []
     for each in sorted(found, key=lambda each: each.value):
         for position, known in enumerate(summits):
-            step = each.x - known.at.x
-            if step @ known.at.information @ step / 2 < _SAME_PEAK:
+            if _on_one_hill(objective, known.at, each):
                 summits[position] = Summit(known.at, known.searches + 1, known.is_nearest or each is found[0])
                 break
         else:
             summits.append(Summit(each, 1, each is found[0]))
     return sorted(summits, key=lambda summit: -summit.log_mass)
+
+
+def _on_one_hill(objective: Objective, higher: Evaluation, lower: Evaluation) -> bool:
+    step = higher.x - lower.x
+    if step @ higher.information @ step / 2 < _SAME_PEAK:
+        return True
+    between = (objective(lower.x + share * step, lower) for share in (0.5, 0.25, 0.75, 0.1))
+    return all(each is not None and each.value < lower.value + _SHALLOW for each in between)
 
 
 def _starts(target: Target, generator: np.random.Generator) -> Floats:
