@@ -12,8 +12,8 @@ from kinfold.report.wording import shortened
 _WIDTH, _ROW, _BAR, _BOX, _HEIGHT = 440, 30, 28, 150, 22
 _LEFT, _RIGHT = 10, _WIDTH - 10 - _BAR
 _MIDDLE = 100
-# A state that exchanges with so many others is drawn as a bar, even if it is not the busiest.
-_HUB = 4
+# Up to two states are drawn as bars, if they exchange with so many others, and the second with more.
+_HUB = 3
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def diagram(
 ) -> Panel:
     """States are drawn from the top in the order given. `links` are pairs of positions in it."""
     partners = Counter(state for pair in {frozenset(link) for link in links} for state in pair)
-    hubs = [state for rank, (state, count) in enumerate(partners.most_common(2)) if count >= _HUB or not rank]
+    hubs = [state for rank, (state, count) in enumerate(partners.most_common(2)) if count >= _HUB + rank]
     # The bar that feeds most goes on the left, so that the drawing reads from left to right.
     hubs.sort(key=lambda hub: -sum(source == hub for source, _ in links))
     bars = dict(zip(hubs, (_LEFT, _RIGHT), strict=False))

@@ -65,8 +65,8 @@ def kept_of(formulas: Formulas, own: Collection[str], outputs: Sequence[str], *,
     wanted = [*active, *outputs, *model.ranges, *for_users, *(name for line in readers for name in line.uses)]
     needed = reached(uses, [*wanted, *(line.name for line in added if line.name and line.name not in steps)])
 
-    gone = {line.name for line in of("param") if line.name in before - needed}
-    gone |= {line.name for line in of("definition") if line.name not in needed}
+    unused = [line for line in of("param", "definition") if line.name not in needed]
+    gone = {line.name for line in unused if line.kind == "definition" or line.name in before}
     in_modules = {line.name for line in inside}
     staying = [
         line

@@ -19,6 +19,7 @@ from kinfold.model import Model, Seen
 from kinfold.text import printable
 
 _SAME_VALUE = 0.01
+_LARGE_ERROR = 0.5
 
 
 def basis(model: Model, scenario: Scenario, pairs: Pairs) -> str:
@@ -72,6 +73,8 @@ def checked_ranges(model: Model, scenario: Scenario) -> dict[str, Seen]:
 def error_warnings(score: Score, tolerance: float) -> Iterator[str]:
     if score.error > tolerance:
         yield f"The mean error of {100 * score.error:.3g}% is above the tolerance of {100 * tolerance:g}%."
+    elif score.max_error > _LARGE_ERROR:
+        yield f"The mean error is small, but at some time and draw the error is {score.max_error:,.0%}."
 
 
 def lump_warnings(shares: Shares, names: Mapping[Lump, str], roles: Sequence[Role]) -> Iterator[str]:
