@@ -1,0 +1,41 @@
+"""The paper's two statistical models on the real study, against a separate sampler's values.
+
+Those came from short chains, and the tolerances are the ones stated with them.
+"""
+
+import numpy as np
+import pytest
+
+from examples.mavoglurant import run
+
+MEDIANS = {
+    # Model 1, model 2, and the relative tolerance.
+    "clint": (1685, 1600, 0.06),
+    "k_lum": (7.03, 7.47, 0.12),
+    "kb_muscle": (2.30, 1.98, 0.12),
+    "kb_adipose": (10.8, 9.77, 0.12),
+    "kb_brain": (4.7, 4.2, 0.2),
+    "k_spl": (21.4, 20.2, 0.2),
+    "kb_liver": (9.3, 10.3, 0.2),
+}
+SIGMAS = {1: 0.279, 2: 0.207}
+BETWEEN_SUBJECT_CVS = {
+    1: {"eta_clint": (0.44, 0.06)},
+    2: {"eta_clint": (0.47, 0.06), "eta_k_lum": (0.45, 0.1), "eta_kb_muscle": (0.75, 0.1)},
+}
+
+
+@pytest.mark.parametrize("number", [1, 2])
+def test_the_posterior_is_the_expected_one(number):
+    reduced = run.as_in_the_paper(run.search(draws=1).groups, draws=1).model
+    fit = run.sample(reduced, run.VARIABILITY[number], chains=2, warmup=150, draws=150)
+    for name, expected in MEDIANS.items():
+        assert fit.parameters[name].value == pytest.approx(expected[number - 1], rel=expected[2]), name
+    assert fit.parameters["sigma"].value == pytest.approx(SIGMAS[number], abs=0.015)
+    for name, (cv, tolerance) in BETWEEN_SUBJECT_CVS[number].items():
+        assert np.expm1(fit.random[name].sd ** 2) ** 0.5 == pytest.approx(cv, abs=tolerance), name
+    assert 0.87 <= fit.vpc.inside_90["conc"] <= 0.95
+
+    draws = fit.posterior.posterior
+    ratios = draws.kb_brain * np.exp(draws.eta_kb_brain) / (draws.kb_muscle * np.exp(draws.eta_kb_muscle))
+    assert ratios.max() < (12 / 17) * (40 / 1.041) / (2 / 1.036)
