@@ -57,7 +57,7 @@ def comparison(reduced, fits):
 
     second = fits[2].diagnostics.posterior
     lines = [
-        "| parameter | prior | model 1 | model 2 | change | uncertainty | between subjects | its uncertainty |",
+        "| parameter | prior | model 1 | model 2 | change | its CV | variability | its CV |",
         "|---|" + "--:|" * 7,
     ]
     for parameter in reduced.parameters:

@@ -172,7 +172,7 @@ def test_files_from_windows_are_read(tmp_path, encoding):
 def test_the_catalog_finds_its_files_and_lists_them_otherwise():
     assert read_model(model_path("theophylline")).name == "theophylline"
     assert data_path("theo_sd").is_file()
-    with pytest.raises(InputError, match="mavoglurant, .*theophylline"):
+    with pytest.raises(InputError, match=r"mavoglurant, .*theophylline"):
         model_path("../theo")
 
 

@@ -66,7 +66,7 @@ def kept_of(formulas: Formulas, own: Collection[str], outputs: Sequence[str], *,
     needed = reached(uses, [*wanted, *(line.name for line in added if line.name and line.name not in steps)])
 
     unused = [line for line in of("param", "definition") if line.name not in needed]
-    gone = {line.name for line in unused if line.kind == "definition" or line.name in before}
+    gone = {str(line.name) for line in unused if line.kind == "definition" or line.name in before}
     in_modules = {line.name for line in inside}
     staying = [
         line
