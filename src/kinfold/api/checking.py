@@ -1,14 +1,18 @@
 """`check`: say how a model and a table were understood, without fitting or simulating."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+from kinfold.analyses.pbpk.circulation import balance_warnings
+from kinfold.analyses.pbpk.values import values_at
 from kinfold.api.inputs import SEED, Additions, Codes, DataLike, Inputs, Names, gather
 from kinfold.api.models import ModelLike, Settings
 from kinfold.api.results import Contents, PathName, Result
 from kinfold.api.summary import Grid, Summary
 from kinfold.data import Events
 from kinfold.data.options import Pairs
-from kinfold.engine.structure import structure_of
+from kinfold.engine.structure import closure, structure_of
+from kinfold.model import Model
 from kinfold.simulation import extrapolation_warnings, validity_warnings
 
 _CONTENTS = Contents("check", has_model=True)
@@ -96,6 +100,9 @@ def check(
         warnings += events.warnings
         warnings += () if checked.inputs else validity_warnings(checked, events, inputs.machine)
         warnings += extrapolation_warnings(checked, events)
+    elif not checked.inputs:
+        warnings += _constants_out_of_range(checked)
+    warnings += balance_warnings(checked, events)
     result = Check(
         model=checked,
         warnings=warnings,
@@ -113,6 +120,19 @@ def check(
     if out is not None:
         result.save(out, force=force)
     return result
+
+
+def _constants_out_of_range(model: Model) -> Iterator[str]:
+    """The definitions that need no table to be judged."""
+    nodes = model.equations.nodes
+    for name, (low, high) in model.ranges.items():
+        node = model.nodes_by_name[name]
+        if all(
+            nodes[n].operands or nodes[n].operation in ("number", "parameter") for n in closure(nodes, [node])
+        ):
+            value = values_at(model, [node], {})[0]
+            if not low <= value <= high:
+                yield f"{name} is {value:g}, outside the model's range of {low:g} .. {high:g}."
 
 
 def _read(inputs: Inputs, data: DataLike) -> Events:
