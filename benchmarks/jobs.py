@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import expm
 from scipy.special import ndtri
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -79,3 +80,21 @@ def sparse_study(count):
     observed = np.where(times > 0, conc + rng.normal(0, 0.7, conc.shape), np.nan)
     columns = {"TIME": times, "AMT": 320.0 * (times == 0), "DV": observed}
     return pd.DataFrame({"ID": np.repeat(np.arange(count), 7)} | {k: x.ravel() for k, x in columns.items()})
+
+
+def ward(count=1000):
+    """The patients of `map-1000`, with their levels from a matrix exponential."""
+    weight, renal = 50 + 60 * uniform(count, 1), 30 + 100 * uniform(count, 2)
+    scores = [ndtri(uniform(count, stream)) for stream in range(3, 9)]
+    cl, v = 4.5 * (renal / 100) ** 0.8 * np.exp(0.3 * scores[0]), 50 * weight / 70 * np.exp(0.3 * scores[1])
+    vp, starts = 40 * np.exp(0.4 * scores[2]), 12.0 * np.arange(6)
+    rates = np.array([[-(cl + 6.5) / v, 6.5 / vp], [6.5 / v, -6.5 / vp]]).transpose(2, 0, 1)
+    parts = [_dosed(count, AMT=1000.0, RATE=1000.0, WT=weight, CRCL=renal).assign(TIME=at) for at in starts]
+    for time, noise in zip((11.5, 26.0, 59.5), scores[3:], strict=True):
+        passed = sum(
+            expm(rates * (time - at)) - expm(rates * (time - at - 1)) for at in starts[starts < time]
+        )
+        conc = 1000 * np.linalg.solve(rates, passed)[:, 0, 0] / v
+        levels = _dosed(count, DV=conc + np.hypot(0.5, 0.15 * conc) * noise, WT=weight, CRCL=renal)
+        parts.append(levels.assign(TIME=time)[(levels.ID % 2 == 0) | (time < 59)])
+    return pd.concat(parts).sort_values(["ID", "TIME"], ignore_index=True)

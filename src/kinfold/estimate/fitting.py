@@ -105,7 +105,7 @@ def estimate(
             events.seen,
         )
     ofv, root = float(best.shares.sum()), best.population.root
-    comparable, count = ofv + _log_jacobian(engine), len(space.names)
+    comparable, count = ofv + float(log_jacobians(engine).sum()), len(space.names)
     errors = np.sqrt(np.diagonal(uncertainty.covariance)).tolist() if uncertainty else []
     return Estimation(
         model=fitted,
@@ -236,10 +236,10 @@ def _chosen(names: tuple[str, ...], flags: Flags) -> tuple[str, ...]:
     return tuple(name for name, flag in zip(names, flags, strict=True) if flag)
 
 
-def _log_jacobian(engine: Engine) -> float:
-    """What turns the objective for log DV into that for DV."""
+def log_jacobians(engine: Engine) -> Floats:
+    """Per scored row: what turns the objective for log DV into that for DV."""
     observations = engine.schedule.observations
-    return 2 * float(np.log(observations.value[engine.logged & (observations.censoring == 0)]).sum())
+    return 2 * np.log(np.where(engine.logged & (observations.censoring == 0), observations.value, 1))
 
 
 def shrinkage_of(engine: Engine, effects: Floats, names: list[str], sds: Floats) -> dict[str, float]:

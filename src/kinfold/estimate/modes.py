@@ -4,6 +4,7 @@ Random effects are standardised: eta = root @ u, with u standard normal. So no v
 inverted, and one that is nearly singular does no harm. The subject's deviance l includes u'u.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -47,6 +48,13 @@ class Modes:
     @property
     def outcome(self) -> Outcome:
         return Outcome(self.status, self.step, self.fell_back)
+
+    @staticmethod
+    def joined(parts: Sequence["Modes"]) -> "Modes":
+        return Modes(*(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(Modes)))
+
+    def chosen(self, jobs: Indices) -> "Modes":
+        return Modes(*(getattr(self, field.name)[jobs] for field in fields(self)))
 
     def adopt(self, jobs: Indices, other: "Modes", chosen: Indices | slice) -> None:
         for field in fields(self):

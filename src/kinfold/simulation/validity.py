@@ -52,8 +52,9 @@ def extrapolation_warnings(model: Model, events: Events) -> Iterator[str]:
         if outside.any():
             first = format(values[outside][0], "s" if values.dtype == object else "g")
             yield (
-                f"{column} is outside what the model was fitted to or checked on ({held}) on {_rows(outside)}, so the "
-                f"predictions extrapolate. It is {first} at {locate_row(events, int(outside.argmax()))}."
+                f"{column} is outside what the model was fitted to or checked on ({held}) on "
+                f"{_rows(outside)}, so the predictions extrapolate. "
+                f"It is {first} at {locate_row(events, int(outside.argmax()))}."
             )
 
 
