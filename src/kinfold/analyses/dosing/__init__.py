@@ -1,0 +1,1 @@
+"""One patient's estimates and doses."""
