@@ -90,16 +90,27 @@ class Unit:
 ONE = Unit((), Fraction(1), ())
 
 
-def conversion(from_unit: str, to_unit: str) -> float:
-    """The factor by which a number in `from_unit` is multiplied to be in `to_unit`."""
+def conversion(from_unit: str, to_unit: str, molar_mass: float | None = None) -> float:
+    """The factor by which a number in `from_unit` is multiplied to be in `to_unit`.
+
+    Between mass and moles it takes a `molar_mass`, in g/mol.
+    """
     source, target = parse_unit(from_unit), parse_unit(to_unit)
-    if source.dimension != target.dimension:
-        molar = parse_unit("g/mol").dimension in ((source / target).dimension, (target / source).dimension)
-        advice = f" Declare it in [{from_unit}], and convert it in the model by its molar mass." * molar
-        raise InputError(
-            f"[{from_unit}] cannot be converted to [{to_unit}]: they measure different things.{advice}"
-        )
-    return float(source.scale / target.scale)
+    if source.dimension == target.dimension:
+        return float(source.scale / target.scale)
+    advice = ""
+    for power in (1, -1):
+        bridged = source * parse_unit("g/mol") ** power
+        if bridged.dimension == target.dimension:
+            if molar_mass:
+                return float(bridged.scale / target.scale) * molar_mass**power
+            advice = (
+                " That takes a molar mass, which a covariate or observe line of the model can state, as in "
+                "`molar_mass 113.12 [g/mol]`."
+            )
+    raise InputError(
+        f"[{from_unit}] cannot be converted to [{to_unit}]: they measure different things.{advice}"
+    )
 
 
 def quotient(a: str, b: str) -> str:

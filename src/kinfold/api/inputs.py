@@ -4,11 +4,12 @@ import hashlib
 import numbers
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from kinfold import jit
+from kinfold.api.caveats import caveat_warnings
 from kinfold.api.models import ModelLike, Settings, find_model, settings_of
 from kinfold.api.provenance import Origin, Source
 from kinfold.api.results import PathName
@@ -83,14 +84,17 @@ def gather(
     if options is not None:
         base = read_options(options)
         sources["options"] = _file_source(options)
+    if found.published and not base.model_units:
+        base = replace(base, model_units=False)
+    values = settings_of(settings)
     return Inputs(
         model=extended,
-        settings=settings_of(settings),
+        settings=values,
         reading=data_options(base, **reading),
         machine=jit.Machine(None if threads is None else whole("--threads", threads, 1, MOST_THREADS)),
         seed=whole("--seed", seed, 0, 2**63 - 1),
         sources=sources,
-        warnings=found.warnings,
+        warnings=(*found.warnings, *caveat_warnings(extended, values)),
     )
 
 

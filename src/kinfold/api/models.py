@@ -26,6 +26,8 @@ class Found:
     model: Model
     source: Source
     warnings: tuple[str, ...] = ()
+    # Named from the library, so nothing may be guessed about the table's units.
+    published: bool = False
 
 
 def find_model(given: ModelLike) -> Found:
@@ -48,7 +50,7 @@ def find_model(given: ModelLike) -> Found:
     if os.path.exists(path) or path.suffix or name != path.name:
         return _read(path, name)
     try:
-        return _read(catalog.model_path(name), name)
+        return replace(_read(catalog.model_path(name), name), published=name in catalog.published_names())
     except InputError as error:
         raise InputError(f"{name}: no such file or folder. {error}") from None
 
@@ -74,8 +76,15 @@ def settings_of(given: Settings) -> dict[str, float]:
 
 def started_from(model: Model, earlier: Model) -> tuple[Model, list[str]]:
     """What `model` estimates starts at the value that `earlier` has for the same name. With the warnings."""
-    known = {parameter.name: parameter for parameter in earlier.parameters}
-    values, warnings = {}, []
+    # A number with a caveat would lose it on the way.
+    doubted = {caveat.name: caveat.kind for caveat in earlier.caveats}
+    known = {parameter.name: parameter for parameter in earlier.parameters if parameter.name not in doubted}
+    values = {}
+    warnings = [
+        f"--start-from leaves {name} at the model's own value: it is {doubted[name]} in {earlier.name}."
+        for name in [p.name for p in model.parameters] + [e.name for e in model.effects]
+        if name in doubted
+    ]
     for parameter in model.parameters:
         if not parameter.fixed and (found := known.get(parameter.name)):
             try:
@@ -84,7 +93,7 @@ def started_from(model: Model, earlier: Model) -> tuple[Model, list[str]]:
             except InputError as error:
                 # A changed model may give an old name new bounds or a new meaning.
                 warnings.append(f"--start-from leaves {parameter.name} at the model's own value: {error}")
-    place = {effect.name: k for k, effect in enumerate(earlier.effects) if effect.sd > 0}
+    place = {e.name: k for k, e in enumerate(earlier.effects) if e.sd > 0 and e.name not in doubted}
     sds = {
         e.name: earlier.effects[place[e.name]].sd for e in model.effects if not e.fixed and e.name in place
     }

@@ -47,7 +47,7 @@ def read_covariate(field: Field, need: CovariateNeed, firsts: Positions) -> Cova
             f"{need.name} is {low:g} on {{rows}}, and is read as that number. If it means unknown, give "
             f"--missing={low:g}.",
         )
-    factor = 1.0 if need.levels else field.factor(field.unit, need.unit)
+    factor = 1.0 if need.levels else field.factor(field.unit, need.unit, molar_mass=need.molar_mass)
     if factor != 1:
         values, low, high = values * factor, low * factor, high * factor
     if need.range is not None and (low < need.range[0] or high > need.range[1]):

@@ -86,7 +86,9 @@ class Field:
                     f"and means {names[int(chosen[row]) - 1]}, as another code does. Map every code.",
                 )
 
-    def factor(self, unit: str | None, target: str | None, what: str | None = None) -> float:
+    def factor(
+        self, unit: str | None, target: str | None, what: str | None = None, molar_mass: float | None = None
+    ) -> float:
         """The factor from `unit` to the model's unit, noted among the conversions."""
         what = what or self.name
         if unit is None or unit == target:
@@ -99,7 +101,7 @@ class Field:
         from kinfold.units import conversion
 
         try:
-            factor = conversion(unit, target)
+            factor = conversion(unit, target, molar_mass)
         except InputError as error:
             self.table.fail(
                 f"{what} (column {self.header}) cannot be converted from {unit} to {target}. {error}"

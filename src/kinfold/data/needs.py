@@ -18,6 +18,8 @@ class CovariateNeed:
     levels: tuple[float, ...] | tuple[str, ...] | None = None
     range: tuple[float, float] | None = None
     between: Between = "next"
+    # In g/mol: with it, a column in moles converts to mass, and back.
+    molar_mass: float | None = None
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class EndpointNeed:
     name: str
     unit: str | None = None
     positive: bool = False
+    molar_mass: float | None = None
 
 
 class Compartment(NamedTuple):

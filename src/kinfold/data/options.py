@@ -39,6 +39,9 @@ class DataOptions:
     sheet: str | None = None
     # Column names for a file that has none, or in place of those that it has.
     names: tuple[str, ...] = ()
+    # Whether a column that states no unit is in the model's. False refuses such columns. None leaves it
+    # open: they are then read in the model's, unless `gather` finds that the model is the library's.
+    model_units: bool | None = None
 
     def __post_init__(self) -> None:
         # Taken letter by letter, the text "-99" would make every 9 missing.
@@ -64,12 +67,16 @@ def data_options(
     delimiter: str | None = None,
     sheet: str | int | None = None,
     names: str | Iterable[str] | None = None,
+    model_units: bool = False,
 ) -> DataOptions:
     """Add options to `base`, spelt as on the command line or as dictionaries.
 
     For example `columns="DV=CONC"`, `levels=["SEX:M=male"]` or `levels={"SEX": {"M": "male"}}`, and
     `units={"SCR": "umol/L"}`. Rows must meet every `where`.
     """
+    # The text "false" in a TOML file would be true.
+    if model_units not in (True, False):
+        raise InputError(f"model_units is true or false, without quotes, not {model_units!r}.")
     conditions = [text for text in (base.where, *_listed(where)) if text]
     if len(conditions) > 1:
         conditions = [f"({text})" for text in conditions]
@@ -87,6 +94,7 @@ def data_options(
         delimiter=delimiter or base.delimiter,
         sheet=base.sheet if sheet is None else str(sheet),
         names=tuple(_listed(names)) or base.names,
+        model_units=bool(model_units) or base.model_units,
     )
 
 

@@ -19,6 +19,7 @@ from kinfold.data.samples import read_samples
 from kinfold.data.sources import table_from_file, table_from_frame
 from kinfold.data.subjects import first_rows, subject_keys
 from kinfold.data.times import read_times
+from kinfold.data.unstated import require_units
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,6 +42,8 @@ def read_events(
     else:
         table = table_from_frame(source, options)
     fields = Fields(table, needs, options)
+    if options.model_units is False:
+        require_units(fields, needs)
     firsts = first_rows(fields.roles["ID"])
     kinds = read_kinds(fields)
     restarts = may_restart(fields, needs, kinds, firsts)

@@ -147,7 +147,8 @@ def _factors(fields: Fields, needs: Needs, field: Field) -> tuple[float, ...]:
     for need in needs.endpoints:
         unit = fields.units.get(f"DV:{need.name.upper()}", dv.unit)
         what = f"{field.name}:{need.name}" if len(needs.endpoints) > 1 else field.name
-        factors.append(field.factor(unit if field is dv else field.unit or unit, need.unit, what))
+        stated = unit if field is dv else field.unit or unit
+        factors.append(field.factor(stated, need.unit, what, need.molar_mass))
     return tuple(factors)
 
 

@@ -51,11 +51,15 @@ class Times:
         return self.table_unit
 
 
+def by_the_clock(fields: Fields) -> bool:
+    """Whether TIME holds clock times or dates, which need no unit."""
+    return any(role in fields.roles for role in DATE_ROLES) or _has_clock(fields.roles["TIME"])
+
+
 def read_times(fields: Fields, unit: str | None, firsts: Positions, may_go_back: Flags) -> Times:
     field = fields.roles["TIME"]
     field.refuse(field.cells.missing, "but every row needs a time.")
-    dates = next((fields.roles[role] for role in DATE_ROLES if role in fields.roles), None)
-    if dates is None and not _has_clock(field):
+    if not by_the_clock(fields):
         written = field.numbers()
         if field.unit is None and unit not in (None, "day"):
             _refuse_serials(field, written, unit)
@@ -69,6 +73,7 @@ def read_times(fields: Fields, unit: str | None, firsts: Positions, may_go_back:
         fields.table.fail(
             "holds clock times or dates, so the model must state its unit of time, as in `time [h]`."
         )
+    dates = next((fields.roles[role] for role in DATE_ROLES if role in fields.roles), None)
     clock = _read_clock(fields, dates, firsts, may_go_back)
     factor = field.factor("h", unit)
     # Whole seconds are exact, so equal intervals give equal times in every subject.

@@ -2,6 +2,7 @@
 
 from kinfold.model.declarations import (
     BlockPrior,
+    Caveat,
     Correlation,
     Effect,
     Module,
@@ -16,6 +17,7 @@ from kinfold.model.reading import extend_model, parse_model, read_model
 
 __all__ = [
     "BlockPrior",
+    "Caveat",
     "Correlation",
     "Effect",
     "Model",

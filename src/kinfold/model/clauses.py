@@ -23,6 +23,8 @@ PRIORS = {
 class Domain(NamedTuple):
     range: tuple[float, float] | None = None
     levels: tuple[float, ...] | tuple[str, ...] | None = None
+    # Who chose the range, if not the model's source.
+    by: str | None = None
 
 
 class Call(NamedTuple):

@@ -11,6 +11,7 @@ from kinfold.arrays import Floats
 from kinfold.errors import InputError
 
 PriorKind = Literal["normal", "lognormal", "halfnormal", "uniform", "loguniform"]
+CaveatKind = Literal["assumed", "unverified", "unknown"]
 
 # What a column held in the fitted data: its lowest and highest number, or its text levels.
 Seen = tuple[float, float] | tuple[str, ...]
@@ -89,6 +90,18 @@ class Module:
     defaults: Mapping[str, str] = field(hash=False)
     sources: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Caveat:
+    """A doubt about a parameter's value, a random effect's SD or a definition's form.
+
+    What is `unknown` is only a placeholder, and must reach no result.
+    """
+
+    kind: CaveatKind
+    name: str
+    reason: str
 
 
 @dataclass(frozen=True)

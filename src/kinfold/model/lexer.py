@@ -16,14 +16,16 @@ from kinfold.model.faults import Fault
 
 # fmt: off
 OPENERS = {
-    "format": "FORMAT", "model": "MODEL", "source": "SOURCE", "time": "TIME", "covariate": "_COVARIATE",
+    "format": "FORMAT", "model": "MODEL", "time": "TIME", "covariate": "_COVARIATE",
     "param": "PARAM", "random": "RANDOM", "correlation": "CORRELATION", "covariance": "CORRELATION",
     "state": "_STATE", "flow": "_FLOW", "dose": "_DOSE", "input": "_INPUT", "observe": "_OBSERVE",
     "uncertainty": "UNCERTAINTY", "seen": "SEEN", "prior": "_PRIOR", "order": "_ORDER", "value": "VALUE",
+    "source": "DESCRIPTION", "drug": "DESCRIPTION", "population": "DESCRIPTION",
+    "assumed": "CAVEAT", "unverified": "CAVEAT", "unknown": "CAVEAT",
 }
 CLAUSES = {
     "range": "RANGE", "in": "IN", "between": "_BETWEEN", "per": "_PER", "fixed": "FIXED", "on": "_ON",
-    "at": "_AT", "holds": "_HOLDS",
+    "at": "_AT", "holds": "_HOLDS", "by": "_BY", "molar_mass": "_MOLAR_MASS",
 }
 RESERVED = {"if": "IF", "then": "_THEN", "else": "_ELSE", "and": "AND", "or": "OR", "not": "NOT"}
 SYMBOLS = {
@@ -34,7 +36,7 @@ SYMBOLS = {
 }
 # fmt: on
 _OPERAND_ENDS = {"NAME", "NUMBER", "STRING", "UNIT", "_CLOSE", "_CLOSE_BRACE"}
-_REWRITTEN = {"PARAM", "RANDOM", "CORRELATION", "VALUE", "UNCERTAINTY", "SEEN"}
+_REWRITTEN = {"PARAM", "RANDOM", "CORRELATION", "VALUE", "UNCERTAINTY", "SEEN", "CAVEAT"}
 _ADVICE = {
     "**": " Write a power with ^.",
     "&": " Write 'and'.",

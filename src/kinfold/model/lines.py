@@ -1,11 +1,12 @@
 """A model as flat statements, for code that writes a new `.kin` file from an old one.
 
 `lines_of(model)` gives one `Line` for each statement, in the order of the text, once loops, sums and modules
-are written out. Comments are gone, and the numbers are the model's current ones. So
+are written out; caveats come last. Comments are gone, and the numbers are the model's current ones. So
 
     parse_model("\\n".join(line.text for line in lines_of(model)))
 
-has the same equations, values, priors and orders. What a fit left behind (`uncertainty`, `seen`) is left out.
+has the same equations, values, priors, orders and caveats. What a fit left behind (`uncertainty`, `seen`) is
+left out. A writer that drops names takes its `caveat` lines from `carried_caveats`.
 
 A writer may keep the text `line.module` once, in place of all the lines that have it. Where a number that a
 module declares has been changed, a `value` line without a module follows, so the number survives either way.
@@ -15,7 +16,7 @@ After `random eta ~ ... on clint`, the name `clint` in any expression stands for
 `Model.needs.compartments` has the names and positions that a reduced model's `holds` clauses must keep.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, cast
 
@@ -24,15 +25,15 @@ from kinfold.model.declarations import Correlation, Editable, Effect, Parameter
 from kinfold.model.expansion import one_line
 from kinfold.model.model import Model
 from kinfold.model.parser import parse_statements
-from kinfold.model.printing import Layout, declaration, value_line
+from kinfold.model.printing import Layout, caveat_line, declaration, value_line
 from kinfold.model.trees import Expression, parse_expression, tree_of
 
-__all__ = ["Expression", "Kind", "Line", "lines_of", "parse_expression"]
+__all__ = ["Expression", "Kind", "Line", "carried_caveats", "lines_of", "parse_expression"]
 
 # fmt: off
 Kind = Literal[
     "header", "covariate", "param", "random", "correlation", "prior", "order", "value", "definition",
-    "state", "input", "flow", "derivative", "dose", "observe",
+    "state", "input", "flow", "derivative", "dose", "observe", "caveat",
 ]
 # fmt: on
 
@@ -43,7 +44,7 @@ class Line:
 
     | `kind` | `name` | `uses` |
     |---|---|---|
-    | `header` | `format`, `model`, `source` or `time` | |
+    | `header` | `format`, `model`, `source`, `drug`, `population` or `time` | |
     | `covariate`, `param`, `input` | what it declares | |
     | `random` | what it declares | the parameter after `on` |
     | `definition`, `state` | what it declares | the names in `expression` |
@@ -51,6 +52,7 @@ class Line:
     | `flow` | None | the names in `expression`, but not its ends |
     | `derivative`, `dose` | the state | the names in `expression` or `arguments` |
     | `correlation`, `prior`, `order`, `value` | the names on the line, joined by commas | those names |
+    | `caveat` | None | the marked name |
     """
 
     kind: Kind
@@ -79,7 +81,24 @@ class Line:
 
 
 def lines_of(model: Model) -> tuple[Line, ...]:
-    return tuple(_lines(model._layout, {each.name: each for each in model._editable()}))
+    caveats = (Line("caveat", None, caveat_line(each), (each.name,)) for each in model.caveats)
+    return (*_lines(model._layout, {each.name: each for each in model._editable()}), *caveats)
+
+
+def carried_caveats(model: Model, kept: Container[str | None]) -> list[str]:
+    """The marks for a model that is written from this one, and declares only the names in `kept`.
+
+    What is gone may live on in the new model's numbers, so its mark passes to the first endpoint.
+    """
+    heir = model.endpoints[0].name
+    return [
+        caveat_line(
+            each
+            if each.name in kept
+            else replace(each, name=heir, reason=f"It rests on {each.name} of {model.name}. {each.reason}")
+        )
+        for each in model.caveats
+    ]
 
 
 def _lines(layout: Layout, now: Mapping[str, Editable]) -> Iterator[Line]:
@@ -87,7 +106,7 @@ def _lines(layout: Layout, now: Mapping[str, Editable]) -> Iterator[Line]:
     for statement in layout.expanded:
         text = one_line(statement.text)
         found = parse_statements(text)
-        if not found.editable and not found.overrides:
+        if not (found.editable or found.overrides or found.caveats):
             yield replace(_line(found, text), module=statement.use)
         for _, written in found.editable:
             if written and (current := now.get(written.name)):

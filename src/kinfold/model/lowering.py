@@ -375,7 +375,10 @@ class _Lowering:
             ),
             endpoints=tuple(
                 EndpointNeed(
-                    declared.name.word, self.labels[declared.name.word], noise.name.word == "lognormal"
+                    declared.name.word,
+                    self.labels[declared.name.word],
+                    noise.name.word == "lognormal",
+                    statements.molar_masses.get(declared.name.word),
                 )
                 for declared, noise in statements.endpoints
             ),

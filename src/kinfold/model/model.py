@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -12,6 +12,7 @@ from kinfold.data.needs import CovariateNeed, EndpointNeed, Needs, StateNeed
 from kinfold.errors import InputError
 from kinfold.model.declarations import (
     BlockPrior,
+    Caveat,
     Correlation,
     Editable,
     Effect,
@@ -41,6 +42,11 @@ class Model:
 
     name: str
     source: str | None
+    drug: str | None
+    # Who the model was built on.
+    population: str | None
+    # What is assumed, unverified or unknown, and has not been given or estimated since.
+    caveats: tuple[Caveat, ...]
     parameters: tuple[Parameter, ...]
     effects: tuple[Effect, ...]
     correlations: tuple[Correlation, ...]
@@ -56,6 +62,8 @@ class Model:
     units_by_name: Mapping[str, str | None] = field(hash=False, repr=False)
     # Where each definition with a `range` is known to hold, in its unit.
     ranges: Mapping[str, tuple[float, float]] = field(hash=False)
+    # Who chose the range of a covariate or definition, where that was not the model's source.
+    range_authors: Mapping[str, str] = field(hash=False)
     # What a fit left behind.
     uncertainty: Uncertainty | None
     seen: Mapping[str, Seen] = field(hash=False)
@@ -115,15 +123,17 @@ class Model:
 
     def to_text(self) -> str:
         """The model as a `.kin` file, with its comments and every digit."""
-        return write_model(self._layout, self.name, self._editable(), self.uncertainty, self.seen)
+        layout = self._layout.keeping(self.caveats)
+        return write_model(layout, self.name, self._editable(), self.uncertainty, self.seen)
 
     def with_values(self, values: Mapping[str, float]) -> "Model":
         """Other values for parameters, in their units, or other SDs for random effects.
 
         An effect whose SD becomes 0 is switched off: it is fixed, and leaves its block.
+        Each name loses its caveats, even if its number stays the same.
         """
         _check_known(values, (*self.parameters, *self.effects), "parameter or random effect")
-        return self._edited(values, values, self.correlations)._checked()
+        return self._edited(values, values, self.correlations)._vouched(values)._checked()
 
     def with_fixed(self, names: Iterable[str]) -> "Model":
         """Fix parameters, the SDs of effects, or correlations named "a,b". They lose their uncertainty."""
@@ -153,7 +163,10 @@ class Model:
         uncertainty: Uncertainty | None = None,
         seen: Mapping[str, Seen] | None = None,
     ) -> "Model":
-        """The fitted model. Anything that is not named keeps its value, and so does a fixed link."""
+        """The fitted model. Anything that is not named keeps its value, and so does a fixed link.
+
+        A number loses its caveats if the fit moved it.
+        """
         _check_known(values, self.parameters, "parameter")
         _check_known([*sds, *(name for pair in correlations for name in pair)], self.effects, "random effect")
         inside = {p.name: _off_bound(p, values[p.name]) for p in self.parameters if p.name in values}
@@ -170,7 +183,12 @@ class Model:
             uncertainty=uncertainty if uncertainty and uncertainty.names else None,
             seen={column: _plain_seen(column, held) for column, held in (seen or {}).items()},
         )
-        return fitted._edited(inside, sds, links.values())._checked()
+        before = {p.name: p.value for p in self.parameters} | {e.name: e.sd for e in self.effects}
+        moved = [name for name, x in {**values, **sds}.items() if not math.isclose(x, before[name])]
+        return fitted._edited(inside, sds, links.values())._vouched(moved)._checked()
+
+    def _vouched(self, names: Container[str]) -> "Model":
+        return replace(self, caveats=tuple(each for each in self.caveats if each.name not in names))
 
     def _editable(self) -> list[Editable]:
         return [*self.parameters, *self.effects, *self.correlations]

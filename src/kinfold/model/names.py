@@ -40,6 +40,14 @@ def check_names(statements: Statements) -> None:
     _refuse_repeats(columns, "is declared twice, since columns are matched without regard to case")
     _check_places(statements.places)
     _check_orders(statements)
+    kinds = ("parameter", "random effect", "definition")
+    markable = {name.word for kind in kinds for name in groups[kind]} | {each.name.word for each in endpoints}
+    for (word, position), _, _ in statements.caveats:
+        if word not in markable:
+            raise Fault(
+                f"'{word}' is not a param, a random effect or a definition.{suggestion(word, markable)}",
+                position,
+            )
 
 
 def _check_places(places: list[Place]) -> None:

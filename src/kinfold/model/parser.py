@@ -15,6 +15,7 @@ from kinfold.model.clauses import Call, Domain, Ending, number_of, position_of, 
 from kinfold.model.faults import Fault, suggestion
 from kinfold.model.lexer import CLAUSES, OPENERS, RESERVED, SYMBOLS, StatementLexer, unquote
 from kinfold.model.syntax import Expression, Statements, Term
+from kinfold.units import conversion, parse_unit
 
 _FORMAT_LINE = re.compile(r"^[^\S\n]*+format[^\S\n]+([0-9][0-9.]*)", re.MULTILINE)
 _TOKEN_NAMES = {kind: f"'{word}'" for word, kind in (CLAUSES | RESERVED | SYMBOLS).items()} | {
@@ -129,6 +130,7 @@ class _Rules:
     order = _statement(recording.record_order)
     value = _statement(recording.record_value)
     seen = _statement(recording.record_seen)
+    caveat = _statement(recording.record_caveat)
 
     def start(self, children: list[_Recorder]) -> list[_Recorder]:
         return children
@@ -137,7 +139,15 @@ class _Rules:
         return Ending(*children)
 
     def range(self, children: list[Any]) -> Domain:
-        return Domain(range=_interval(*children))
+        *ends, author = children
+        return Domain(range=_interval(*ends), by=unquote(author) if author else None)
+
+    def molar_mass(self, children: list[Token]) -> float:
+        """In g/mol."""
+        digits, unit = children
+        if unit_of(unit).dimension != parse_unit("g/mol").dimension or not number_of(digits):
+            raise Fault("A molar mass is above 0, and in a unit such as [g/mol].", position_of(digits))
+        return number_of(digits) * conversion(str(unit_of(unit)), "g/mol")
 
     def levels(self, children: list[Any]) -> Domain:
         keyword, *written = children

@@ -2,12 +2,21 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from kinfold.model import limits
-from kinfold.model.declarations import BlockPrior, Correlation, Editable, Effect, Parameter, Seen, Uncertainty
+from kinfold.model.declarations import (
+    BlockPrior,
+    Caveat,
+    Correlation,
+    Editable,
+    Effect,
+    Parameter,
+    Seen,
+    Uncertainty,
+)
 from kinfold.model.expansion import Statement
 from kinfold.model.lexer import quote
 from kinfold.model.syntax import Span
@@ -43,6 +52,12 @@ class Layout:
     block_priors: Sequence[BlockPrior]
     has_name: bool
     has_format: bool
+    caveats: Sequence[tuple[Span, Caveat]]
+
+    def keeping(self, caveats: Container[Caveat]) -> "Layout":
+        """The lines of all other marks are left out of the text."""
+        lifted = [Written(span, None) for span, caveat in self.caveats if caveat not in caveats]
+        return replace(self, statements=sorted([*self.statements, *lifted], key=lambda line: line.span))
 
     def undeclared(self, now: Mapping[str, Editable]) -> list[Editable]:
         """The correlations that edits have added."""
@@ -106,6 +121,10 @@ def _body(layout: Layout, current: Iterable[Editable]) -> str:
     body = "".join([*pieces, text[done:]]).replace(_UNCERTAINTY_NOTE, "").replace(_SEEN_NOTE, "")
     note = _VALUE_NOTE if values and not overridden else ""
     return "".join([body.rstrip("\n"), "\n", note, *values, *added])
+
+
+def caveat_line(caveat: Caveat) -> str:
+    return f"{caveat.kind} {caveat.name} {quote(caveat.reason)}"
 
 
 def value_line(statement: Editable) -> str:

@@ -105,6 +105,9 @@ def _checked(text: str, expansion: Expansion, default_name: str) -> Model:
     return Model(
         name=header.get("model", default_name),
         source=header.get("source"),
+        drug=header.get("drug"),
+        population=header.get("population"),
+        caveats=tuple(caveat for _, _, caveat in statements.caveats),
         parameters=numbers.parameters,
         effects=numbers.effects,
         correlations=numbers.correlations,
@@ -116,6 +119,7 @@ def _checked(text: str, expansion: Expansion, default_name: str) -> Model:
         nodes_by_name={name: node for name, node in lowered.nodes_by_name.items() if name not in private},
         units_by_name=lowered.units_by_name,
         ranges=lowered.ranges,
+        range_authors=statements.range_authors,
         uncertainty=_uncertainty(statements),
         seen=statements.seen,
         conversions=_with_line_numbers(lowered.conversions, text, expansion),
@@ -128,15 +132,17 @@ def _layout(statements: Statements, numbers: Numbers, text: str, expansion: Expa
     lines = [Written(span, each and numbers.declared[each.name]) for span, each in statements.editable]
     lines += [Written(span, each, is_value=True) for span, each in numbers.overridden]
     written, generated = [], []
+
+    def in_text(span: Span) -> Span:
+        if expansion.statement_at(span.start).generated:
+            raise Fault("A fit rewrites this line, so it cannot stand in a loop or a module.", span.start)
+        return Span(*(expansion.piece_at(at).position for at in span))
+
     for line in sorted(lines, key=lambda line: line.span):
-        if not expansion.statement_at(line.span.start).generated:
-            written.append(line._replace(span=Span(*(expansion.piece_at(at).position for at in line.span))))
-        elif line.original and not line.is_value:
+        if expansion.statement_at(line.span.start).generated and line.original and not line.is_value:
             generated.append(line.original)
         else:
-            raise Fault(
-                "A fit rewrites this line, so it cannot stand in a loop or a module.", line.span.start
-            )
+            written.append(line._replace(span=in_text(line.span)))
     return Layout(
         text,
         expansion.statements,
@@ -146,6 +152,7 @@ def _layout(statements: Statements, numbers: Numbers, text: str, expansion: Expa
         numbers.block_priors,
         "model" in statements.header,
         "format" in statements.header,
+        [(in_text(span), caveat) for _, span, caveat in statements.caveats],
     )
 
 

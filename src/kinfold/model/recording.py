@@ -23,10 +23,10 @@ from kinfold.model.clauses import (
     unit_of,
     unit_text,
 )
-from kinfold.model.declarations import Correlation, Effect, Parameter
+from kinfold.model.declarations import Caveat, CaveatKind, Correlation, Effect, Parameter
 from kinfold.model.faults import Fault, Located, suggestion
 from kinfold.model.lexer import unquote
-from kinfold.model.syntax import Declared, Expression, Flow, Name, Override, Place, Statements
+from kinfold.model.syntax import Declared, Expression, Flow, Name, Override, Place, Span, Statements
 from kinfold.units import parse_unit
 
 _BLOCK_PRIORS = {"lkj": ("shape",), "inverse_wishart": ("df", "scale")}
@@ -45,9 +45,14 @@ def record_header(into: Statements, keyword: Token, value: Token) -> None:
 
 
 def record_covariate(
-    into: Statements, name: Token, unit: Token | None, domain: Domain | None, between: Token | None
+    into: Statements,
+    name: Token,
+    unit: Token | None,
+    molar_mass: float | None,
+    domain: Domain | None,
+    between: Token | None,
 ) -> None:
-    span, levels = domain or Domain()
+    span, levels, author = domain or Domain()
     if levels == ():
         raise Fault(f"{name} needs at least one level.", position_of(name))
     if unit and levels and isinstance(levels[0], str):
@@ -61,7 +66,10 @@ def record_covariate(
             "A categorical covariate cannot be interpolated. Choose next or previous.", position_of(between)
         )
     holds = cast("Between", between.value if between else "next")
-    into.covariates.append((name_of(name), CovariateNeed(name.value, unit_text(unit), levels, span, holds)))
+    need = CovariateNeed(name.value, unit_text(unit), levels, span, holds, molar_mass)
+    into.covariates.append((name_of(name), need))
+    if author:
+        into.range_authors[name.value] = author
 
 
 def record_parameter(
@@ -133,6 +141,8 @@ def record_definition(
     into.definitions.append(_declared(name, unit, expression))
     if domain and domain.range:
         into.ranges[name.value] = domain.range
+        if domain.by:
+            into.range_authors[name.value] = domain.by
 
 
 def record_flow(into: Statements, source: Token, target: Token, expression: Expression) -> None:
@@ -148,15 +158,31 @@ def record_dose(into: Statements, name: Token, arguments: list[tuple[Token, Expr
 
 
 def record_endpoint(
-    into: Statements, name: Token, unit: Token | None, expression: Expression | None, call: Call
+    into: Statements,
+    name: Token,
+    unit: Token | None,
+    expression: Expression | None,
+    call: Call,
+    molar_mass: float | None,
 ) -> None:
     into.endpoints.append((_declared(name, unit, expression), distribution(call, _NOISES)))
+    if molar_mass:
+        into.molar_masses[name.value] = molar_mass
+
+
+def _span_without_fixed(keyword: Token, ending: Ending) -> Span:
+    if ending.fixed:
+        raise Fault("'fixed' has no meaning on this line.", position_of(ending.fixed))
+    return ending.span(keyword)
 
 
 def _record_fit_line(into: Statements, keyword: Token, ending: Ending) -> None:
-    if ending.fixed:
-        raise Fault("'fixed' has no meaning on this line.", position_of(ending.fixed))
-    into.editable.append((ending.span(keyword), None))
+    into.editable.append((_span_without_fixed(keyword, ending), None))
+
+
+def record_caveat(into: Statements, keyword: Token, name: Token, reason: Token, ending: Ending) -> None:
+    caveat = Caveat(cast("CaveatKind", keyword.value), name.value, unquote(reason))
+    into.caveats.append((name_of(name), _span_without_fixed(keyword, ending), caveat))
 
 
 def record_uncertainty(

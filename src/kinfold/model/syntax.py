@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from kinfold.data.needs import CovariateNeed
-from kinfold.model.declarations import Correlation, Effect, Parameter, Seen
+from kinfold.model.declarations import Caveat, Correlation, Effect, Parameter, Seen
 from kinfold.units import Unit
 
 
@@ -87,6 +87,8 @@ class Statements:
     overrides: list[Override] = field(default_factory=list)
     definitions: list[Declared] = field(default_factory=list)
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
+    # Of covariates and definitions.
+    range_authors: dict[str, str] = field(default_factory=dict)
     states: list[Declared] = field(default_factory=list)
     places: list[Place] = field(default_factory=list)
     inputs: list[Declared] = field(default_factory=list)
@@ -94,6 +96,9 @@ class Statements:
     flows: list[Flow] = field(default_factory=list)
     doses: list[tuple[Name, dict[str, Expression]]] = field(default_factory=list)
     endpoints: list[tuple[Declared, Distribution]] = field(default_factory=list)
+    # Of endpoints, in g/mol.
+    molar_masses: dict[str, float] = field(default_factory=dict)
+    caveats: list[tuple[Name, Span, Caveat]] = field(default_factory=list)
     uncertainty: list[tuple[Name, list[float]]] = field(default_factory=list)
     seen: dict[str, Seen] = field(default_factory=dict)
     # The statements that an edit may rewrite; None for those that only a fit writes.
