@@ -27,7 +27,7 @@ def read_ages(given: Times) -> list[float]:
                 ages += [low + k * step for k in range(min(int((high - low) / step + 1e-9), _MOST_AGES) + 1)]
             else:
                 raise InputError(f"--ages {part}: the step must be above 0.")
-    distinct = sorted({round(age, 12) for age in ages})
+    distinct = sorted({round(age, 9): age for age in ages}.values())
     if not 0 < len(distinct) <= _MOST_AGES:
         raise InputError(f"--ages must give 1 to {_MOST_AGES} ages. Give a step, as in 2..60:5.")
     return [float(age) for age in distinct]

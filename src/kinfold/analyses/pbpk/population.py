@@ -75,3 +75,13 @@ def relative_weights(shares: Floats) -> Floats:
 
     low, high = (ndtr(math.log(ratio) / WEIGHT_SD) for ratio in (_LIGHTEST, _HEAVIEST))
     return np.asarray(np.exp(WEIGHT_SD * ndtri(low + (high - low) * shares)))
+
+
+def age_text(years: float) -> str:
+    if not years:
+        return "birth"
+    per_year, unit = (
+        (1, "year") if years >= 2 or years == 1 else (12, "month") if years > 0.083 else (365.25, "day")
+    )
+    count = f"{years * per_year:.3g}"
+    return f"{count} {unit}{'s' * (count != '1')}"

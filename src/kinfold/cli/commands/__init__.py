@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer, echo
 
-from kinfold.cli.commands import check, demo, fit, simulate
+from kinfold.cli.commands import check, demo, dose, fit, individual, lump, scale, sensitivity, simulate
 from kinfold.cli.options import completed
 from kinfold.version import VERSION
 
@@ -31,5 +31,15 @@ def _start(
     """Population pharmacokinetics, from model to dose. Start with `kinfold demo`."""
 
 
-for _command in (demo.demo, check.check, simulate.simulate, fit.fit):
+for _command in (
+    demo.demo,
+    check.check,
+    simulate.simulate,
+    fit.fit,
+    lump.lump,
+    sensitivity.sensitivity,
+    scale.scale,
+    individual.individual,
+    dose.dose,
+):
     app.command()(completed(_command))

@@ -1,0 +1,1 @@
+"""From a model of adults to exposures and doses in children."""

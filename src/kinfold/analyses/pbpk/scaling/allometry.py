@@ -1,0 +1,316 @@
+"""Gives each quantity its allometric factor, unless the model has made it depend on size already."""
+
+import itertools
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from kinfold.analyses.pbpk.lumping.products import Product
+from kinfold.analyses.pbpk.scaling.exponents import AMOUNT_RATE, COMPARING, JOINING, Exponents, plain_power
+from kinfold.analyses.pbpk.scaling.responses import Responses
+from kinfold.analyses.pbpk.scaling.system import System
+from kinfold.errors import InputError
+from kinfold.model.lines import Expression, Line, parse_expression
+from kinfold.units import parse_unit
+
+Rule = Literal["allometry", "model", "adult", "option"]
+
+# An exponent this far from theory is no account of size.
+FAR = 0.6
+# Two readings of a product whose exponents fit within this of each other cannot be told apart.
+_TIE = 0.2
+_MOST_CANDIDATES = 10
+
+_Factor = tuple[Expression, int]
+
+
+@dataclass(frozen=True)
+class Decision:
+    name: str
+    rule: Rule
+    # What allometry expects of such a quantity, and what it has in the end.
+    expected: float
+    exponent: float
+
+
+class Allometry:
+    """Rewrites a system's lines with powers of the covariate `size`. `chosen` have the user's exponents."""
+
+    def __init__(self, system: System, responses: Responses, size: str, chosen: Mapping[str, float]) -> None:
+        self._system, self._responses, self._size, self._chosen = system, responses, size, chosen
+        self._exponents = Exponents(system, responses.sized, chosen)
+        self._rewritten: dict[str, Expression] = {}
+        self._found: list[Decision] = []
+        if system.target in system.definitions:
+            self._define(system.target)
+        flows = system.flows
+        lines = [self._flow(line) if line in flows else self._start(line) for line in system.lines]
+        self.lines = [self._redefined(line) for line in lines]
+        self.decisions = list(dict.fromkeys(self._found))
+
+    def _flow(self, line: Line) -> Line:
+        assert line.expression
+        if not self._system.leaves_depot(line):
+            return _with(line, self._scaled(line.expression))
+        if line.source in self._system.depots:
+            self._keep(line.expression)
+        return line
+
+    def _start(self, line: Line) -> Line:
+        """A state's initial value, or a bioavailability that stands for 1 / volume."""
+        if line.name not in self._system.systemic:
+            return line
+        if line.kind == "state" and line.expression:
+            return _with(line, self._scaled(line.expression))
+        share = line.arguments.get("bioavailability") if line.name in self._system.dosed else None
+        if line.kind == "dose" and share and (scaled := self._scaled(share)) != share:
+            return replace(line, text="", arguments={**line.arguments, "bioavailability": scaled})
+        return line
+
+    def _redefined(self, line: Line) -> Line:
+        is_definition = (
+            line.kind in ("definition", "observe") and line.name in self._rewritten and line.expression
+        )
+        return _with(line, self._rewritten[line.name or ""]) if is_definition else line
+
+    def _scaled(self, expression: Expression, outer: float | None = None) -> Expression:
+        """`outer` is the exponent of the size terms that multiply it from outside."""
+        word, operands = expression.word, expression.operands
+        if id(expression) in self._exponents.absorbing:
+            self._keep(expression)
+            # Into a state that is a concentration, a dose is divided by a volume.
+            excess = self._exponents.of(expression) - float(AMOUNT_RATE)
+            return self._times(expression, excess * (outer is None and not self._has_size(expression)))
+        if word in ("*", "/") or self._is_bare(expression):
+            return self._product(expression, outer)
+        if expression.kind == "name":
+            return self._named(expression, outer)
+        if self._system.is_moving(expression) and word not in (*JOINING, *COMPARING):
+            parts = (self._scaled(x) if self._system.is_moving(x) else x for x in operands)
+            return replace(expression, operands=tuple(parts))
+        if plain_power(expression) and self._has_parameter(expression):
+            return replace(expression, operands=(self._scaled(operands[0]), *operands[1:]))
+        if word in (*JOINING, *COMPARING) and not self._is_regression(expression):
+            is_settled = word == "if" and not self._system.is_moving(operands[0])
+            parts = (self._scaled(x, outer) for x in operands[is_settled:])
+            return replace(expression, operands=(*operands[:is_settled], *parts))
+        if word == "exp":
+            self._require_plausible(
+                expression, self._responses.exponent(expression), self._exponents.of(expression)
+            )
+        return expression
+
+    def _named(self, expression: Expression, outer: float | None) -> Expression:
+        system, name = self._system, expression.word
+        if name in self._chosen:
+            self._note(expression, "option", self._chosen[name])
+        elif name in system.definitions and name not in system.physiological:
+            formula = system.definitions[name]
+            if outer is not None:
+                return self._scaled(formula, outer)
+            moving, before = system.is_moving(expression), len(self._found)
+            if name not in self._rewritten:
+                if moving or self._exponents.is_firm(expression):
+                    self._define(name)
+                # Of what is only made from others, as cl / v is, those others are shown.
+                is_own = self._rewritten.get(name) == formula and not system.parameters.isdisjoint(
+                    formula.names
+                )
+                if (is_own or len(self._found) == before) and not moving and self._exponents.of(expression):
+                    self._note(expression, "model", self._responses.exponent(expression))
+            elif not moving:
+                self._found += self._found[-1:]
+        return expression
+
+    def _define(self, name: str) -> None:
+        self._rewritten[name] = self._scaled(self._system.definitions[name])
+
+    def _product(self, product: Expression, outer: float | None) -> Expression:
+        exponents, factors = self._exponents, list(_factors(product, 1))
+        bare = [factor for factor in factors if self._is_bare(factor[0])]
+        others = [factor for factor in factors if not self._is_bare(factor[0])]
+        terms = [factor for factor in others if self._is_size_term(factor[0])]
+        # What cannot be told apart is scaled as one.
+        groups = [[factor] for factor in bare if exponents.is_firm(factor[0])]
+        groups.append([factor for factor in bare if not exponents.is_firm(factor[0])])
+        groups = [group for group in groups if abs(self._total(group)) > 1e-9]
+        inner: dict[int, float] = {}
+        if terms or outer is not None:
+            groups = [group for group in groups if not self._is_reference(group)]
+            own = (outer or 0) + sum(sign * self._responses.exponent(x) for x, sign in terms)
+            rest = [
+                f
+                for f in others
+                if f not in terms and f[0].word not in self._system.states and self._total([f])
+            ]
+            physiology = [f for f in terms if f[0].word in self._system.physiological and self._total([f])]
+            if not groups and len(rest) == 1 and not physiology:
+                inner[id(rest[0][0])] = own * rest[0][1]
+            else:
+                groups = self._uncovered(product, groups, own, [f for f in others if f not in terms])
+        elif (
+            others
+            and abs(sum(map(self._total, groups))) < 1e-9
+            and not all(self._system.is_moving(x) for x, _ in others)
+        ):
+            # A ratio, as in cl * crcl / 100 [mL/min].
+            groups = []
+        swaps = {id(x): self._scaled(x, inner.get(id(x))) for x, _ in others}
+        for group in groups:
+            (first, sign), total = group[0], self._total(group)
+            swaps[id(first)] = self._times(first, total * sign)
+            self._note_group(group, "allometry", total)
+        return _rebuilt(product, swaps)
+
+    def _uncovered(
+        self, product: Expression, groups: list[list[_Factor]], own: float, rest: Sequence[_Factor]
+    ) -> list[list[_Factor]]:
+        """The groups for which a product's size terms, of exponent `own`, do not account."""
+        static = [factor for factor in rest if not self._system.is_moving(factor[0])]
+        wanted = self._exponents.of(product) - self._total(rest)
+        own += sum(
+            sign * (self._chosen[x.word] - self._exponents.of(x))
+            for x, sign in static
+            if x.word in self._chosen
+        )
+        readings: dict[float, Sequence[list[_Factor]]] = {0.0: ()}
+        if math.isfinite(own) and abs(sum(map(self._total, groups))) > 1e-9:
+            sizes = range(1, min(len(groups), _MOST_CANDIDATES) + 1)
+            for subset in (
+                x for size in sizes for x in itertools.combinations(groups[:_MOST_CANDIDATES], size)
+            ):
+                added = round(sum(map(self._total, subset)), 6)
+                # A size term belongs to something in its product, unless it is a volume or a flow itself.
+                is_apart = (
+                    abs(own - wanted) > FAR
+                    and abs(own + added - wanted) < FAR / 2
+                    and (abs(own) > 0.5 or static)
+                )
+                if len(subset) < len(groups) or is_apart:
+                    readings.setdefault(added, subset)
+        best, *worse = sorted(readings, key=lambda added: abs(own + added - wanted))
+        if worse and abs(own + worse[0] - wanted) - abs(own + best - wanted) < _TIE:
+            raise _undecided(product, "which factors its weight terms belong to")
+        if groups:
+            self._require_plausible(product, own + best, wanted)
+        if len(groups) > 1 or self._system.is_moving(product):
+            covered = [group for group in groups if group not in readings[best]]
+            for group in covered:
+                self._note_group(
+                    group,
+                    "model",
+                    own + best - wanted + self._total(group) if len(covered) == 1 else math.nan,
+                )
+        return list(readings[best])
+
+    def _require_plausible(self, expression: Expression, exponent: float, wanted: float) -> None:
+        if wanted and (exponent * wanted < 0 or abs(exponent) > 0.5) and abs(exponent - wanted) > FAR:
+            raise _undecided(
+                expression,
+                f"whether size is accounted for: its power of weight is {exponent:.2g}, where allometry "
+                f"has {wanted:g}",
+            )
+
+    def _is_regression(self, total: Expression) -> bool:
+        """Whether a sum or a choice is one function of size, as a + b * WT is, and not parallel pathways."""
+        system = self._system
+        if system.is_moving(total):
+            return False
+        if not self._has_parameter(total) or total.word in COMPARING:
+            return True
+        if total.word == "if":
+            return self._has_size(total.operands[0]) and all(map(self._is_bare, total.operands[1:]))
+        return any(map(self._is_bare, total.operands)) and any(
+            self._responses.is_slope(term)
+            for term in total.operands
+            if self._responses.has_size(term) and term.word not in system.definitions
+        )
+
+    def _keep(self, absorption: Expression) -> None:
+        for name in absorption.names:
+            named = Expression("name", name)
+            if name in self._chosen:
+                self._found.append(Decision(name, "option", math.nan, self._chosen[name]))
+            elif self._system.is_moving(named):
+                if name in self._system.definitions:
+                    self._keep(self._system.definitions[name])
+            elif not name.startswith("_") and (
+                name in self._system.definitions or name in self._system.parameters
+            ):
+                own = self._responses.has_size(named)
+                self._found.append(
+                    Decision(name, "model" if own else "adult", math.nan, self._responses.exponent(named))
+                )
+
+    def _note(self, expression: Expression, rule: Rule, exponent: float) -> None:
+        self._found.append(Decision(expression.to_text(), rule, self._exponents.of(expression), exponent))
+
+    def _note_group(self, group: Sequence[_Factor], rule: Rule, exponent: float) -> None:
+        way = 1 if any(sign > 0 for _, sign in group) else -1
+        above, below = (tuple(x for x, sign in group if sign * way == side) for side in (1, -1))
+        self._found.append(
+            Decision(Product(above, below).text, rule, way * self._total(group), way * exponent)
+        )
+
+    def _total(self, factors: Collection[_Factor]) -> float:
+        return sum(sign * self._exponents.of(x) for x, sign in factors)
+
+    def _times(self, expression: Expression, power: float) -> Expression:
+        factor = parse_expression(self._size if power == 1 else f"{self._size}^{power:.12g}")
+        return Expression("operator", "*", (expression, factor)) if abs(power) > 1e-9 else expression
+
+    def _has_size(self, expression: Expression) -> bool:
+        return self._responses.has_size(expression) or self._size in self._system.leaves(expression)
+
+    def _has_parameter(self, expression: Expression) -> bool:
+        return not self._system.parameters.isdisjoint(self._system.leaves(expression))
+
+    def _is_bare(self, expression: Expression) -> bool:
+        return not (self._system.is_moving(expression) or self._has_size(expression))
+
+    def _is_size_term(self, factor: Expression) -> bool:
+        """A multiplier such as (WT / 70)^0.75 or BSA, as against a volume or clearance that has its own."""
+        system = self._system
+        if system.is_moving(factor) or self._size in system.leaves(factor):
+            return False
+        is_quantity = self._exponents.is_firm(factor) and self._exponents.of(factor) != 0
+        is_measure = factor.word in system.physiological or factor.word in self._responses.sized
+        return is_measure or not is_quantity or self._has_body_unit(factor)
+
+    def _is_reference(self, group: Sequence[_Factor]) -> bool:
+        """Such as 70 [kg], a slope per kg, or a bare number: part of a size term."""
+        return all(self._has_body_unit(x) or not (x.names or x.unit) for x, _ in group)
+
+    def _has_body_unit(self, factor: Expression) -> bool:
+        unit = parse_unit(factor.unit or self._system.units.get(factor.word) or "1")
+        length = dict(unit.dimension).get(parse_unit("m").dimension[0][0], 0)
+        return length % 3 != 0 or not {"kg", "lb"}.isdisjoint(dict(unit.powers))
+
+
+def _undecided(expression: Expression, doubt: str) -> InputError:
+    return InputError(
+        f"In {expression.to_text()[:200]}, it is not clear {doubt}. Give each volume and clearance a "
+        "definition of its own, with its weight term, or state the power of weight to add to each, as in "
+        "--size v=1 --size cl=0."
+    )
+
+
+def _factors(expression: Expression, sign: int) -> Iterator[_Factor]:
+    if expression.word in ("*", "/"):
+        yield from _factors(expression.operands[0], sign)
+        yield from _factors(expression.operands[1], sign if expression.word == "*" else -sign)
+    elif expression.word == "-" and len(expression.operands) == 1:
+        yield from _factors(expression.operands[0], sign)
+    else:
+        yield expression, sign
+
+
+def _rebuilt(product: Expression, swaps: Mapping[int, Expression]) -> Expression:
+    if id(product) in swaps or product.word not in ("*", "/", "-"):
+        return swaps.get(id(product), product)
+    return replace(product, operands=tuple(_rebuilt(each, swaps) for each in product.operands))
+
+
+def _with(line: Line, expression: Expression) -> Line:
+    return line if expression == line.expression else replace(line, text="", expression=expression)
