@@ -72,6 +72,10 @@ def test_repeated_doses_are_judged_per_day_at_their_end(table, daily, described)
     assert result.ages[0].exposure["auc24"]["typical"] == pytest.approx(daily / 4 / SIZE**0.75, rel=1e-5)
 
 
+def test_two_doses_are_repeated():
+    assert json.loads(scaled(PLAIN, doses(TIME=[0, 12])).to_json())["regimen"]["window"] == [12, 24]
+
+
 def test_a_model_in_days_still_has_24_hours():
     result = scaled(PLAIN.replace("[h]", "[day]"), doses(SS=1, II=0.5))
     assert result.adult["exposure"]["auc24"]["typical"] == pytest.approx(200 / 96)

@@ -128,7 +128,7 @@ def test_weight_terms_and_numbers_wherever_they_stand(body, units):
         ("cl0 * s", 4 * SIZE),
         ("cl0 * WT / 70 [kg]", 4 * SIZE),
         ("0.05 [L/h/kg] * WT", 0.05 * 19),
-        ("cl0 * s^0.1", 4 * SIZE**0.1),
+        ("cl0 * s^0.2", 4 * SIZE**0.2),
         ("cl0 + 0.03 [L/h/kg] * (WT - 70 [kg])", 4 - 0.03 * 51),
         ("cl0 * (1 + 0.5 * (s - 1))", 2 + 2 * SIZE),
         ("cl0 + 0.03 [L/h/kg] * WT", 4 + 0.03 * 19),
@@ -183,6 +183,7 @@ def test_size_through_other_covariates(lines, child, clearance):
         ("covariate AGE; own = cl * (if AGE > 65 then 0.8 else 1)", {"youngest": 1}, "no maturation"),
         ("covariate AGE; own = cl * 40 / AGE", {"youngest": 1, "child": {"AGE": "age"}}, "no maturation"),
         ("own = cl", {"youngest": 0, "mature": {"cl": "cyp3a4"}}, "0 at birth"),
+        ("own = cl * (if WT > 90 [kg] then 1.2 else 1)", {}, "--size own=0.75"),
         ("own = cl", {"mature": {"v": "gfr"}}, "this is a volume"),
         ("own = cl", {"mature": {"cl": "kidney"}}, "not a maturation function"),
         ("own = cl", {"size": {"vp": 1}}, "not a parameter or constant definition"),
@@ -213,6 +214,13 @@ def test_what_cannot_be_decided_is_refused_until_the_user_decides():
 def test_maturation_at_birth(name, curve, maturity):
     found = clearance_with("own = cl", youngest=0, mature={name: curve})[1]
     assert found == pytest.approx(4 * 0.05**0.75 * maturity, rel=1e-3)
+
+
+def test_the_unit_of_an_age_is_not_taken_for_a_time_to_scale():
+    lines = "covariate AGE [year]; own = cl0 * s * AGE / (AGE + 0.5 [year])"
+    scaled, found = clearance_with(lines)
+    assert found == pytest.approx(4 * SIZE / 1.1)
+    assert {each.name for each in scaled.decisions} == {"own", "v", "ka"}
 
 
 def test_a_models_own_maturation_is_enough():

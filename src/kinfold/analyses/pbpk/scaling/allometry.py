@@ -134,7 +134,7 @@ class Allometry:
         # What cannot be told apart is scaled as one.
         groups = [[factor] for factor in bare if exponents.is_firm(factor[0])]
         groups.append([factor for factor in bare if not exponents.is_firm(factor[0])])
-        groups = [group for group in groups if abs(self._total(group)) > 1e-9]
+        groups = self._without_ratios([group for group in groups if abs(self._total(group)) > 1e-9])
         inner: dict[int, float] = {}
         if terms or outer is not None:
             groups = [group for group in groups if not self._is_reference(group)]
@@ -149,19 +149,20 @@ class Allometry:
                 inner[id(rest[0][0])] = own * rest[0][1]
             else:
                 groups = self._uncovered(product, groups, own, [f for f in others if f not in terms])
-        elif (
-            others
-            and abs(sum(map(self._total, groups))) < 1e-9
-            and not all(self._system.is_moving(x) for x, _ in others)
-        ):
-            # A ratio, as in cl * crcl / 100 [mL/min].
-            groups = []
         swaps = {id(x): self._scaled(x, inner.get(id(x))) for x, _ in others}
         for group in groups:
             (first, sign), total = group[0], self._total(group)
             swaps[id(first)] = self._times(first, total * sign)
             self._note_group(group, "allometry", total)
         return _rebuilt(product, swaps)
+
+    def _without_ratios(self, groups: list[list[_Factor]]) -> list[list[_Factor]]:
+        """In cl * AGE / (AGE + half), or cl * crcl / 100 [mL/min], two dimensions only cancel each other."""
+        kept: list[list[_Factor]] = []
+        for group in groups:
+            opposite = [other for other in kept if abs(self._total([*group, *other])) < 1e-9]
+            kept = [other for other in kept if other is not opposite[-1]] if opposite else [*kept, group]
+        return kept
 
     def _uncovered(
         self, product: Expression, groups: list[list[_Factor]], own: float, rest: Sequence[_Factor]

@@ -24,6 +24,9 @@ from kinfold.errors import InputError
 from kinfold.model import Model, parse_model
 from kinfold.model.lines import Expression, Line, parse_expression
 
+# Of allometry's power: a relation that is weaker than this leaves a child as large as an adult.
+_HARDLY = 0.15
+
 Columns = Mapping[str, Floats]
 
 
@@ -89,7 +92,7 @@ def child_model(
         ageing.add(curves[name][0])
         responses.aliases[system.multiply(name, Expression("name", curves[name][0]), "matured")] = named(name)
     for name, power in choices.size.items():
-        if power and responses.has_size(named(name)):
+        if power and abs(responses.exponent(named(name))) > _HARDLY:
             warnings.append(
                 f"{name} depends on size in the model already, so --size {name}={power:g} counts it twice."
             )
@@ -106,6 +109,14 @@ def child_model(
     except RecursionError:
         raise InputError("The model's formulas are nested too deeply to be scaled.") from None
     decisions = [_as_written(each, responses) for each in allometry.decisions]
+    for each in decisions:
+        if each.rule == "model" and each.expected > 0.5 and each.exponent < _HARDLY * each.expected:
+            raise InputError(
+                f"{each.name} reads the size, but hardly shrinks with it: its power of weight is "
+                f"{each.exponent:.2g}, where allometry has {each.expected:g}. Give --size "
+                f"{each.name}={each.expected:g} to add allometry, or --size {each.name}=0 to keep it as "
+                "it is."
+            )
     is_sized = bool(chosen) or any(
         size in x.names for line in allometry.lines if not line.text for x in _formulas(line)
     )

@@ -59,7 +59,7 @@ class Regimen:
     @property
     def is_repeated(self) -> bool:
         times = self._times
-        return (
+        return bool(
             any(each.steady for each in self.series)
             or len(times) > 2
             or (len(times) == 2 and times[1] >= self.day / 4)
