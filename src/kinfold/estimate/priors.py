@@ -13,6 +13,8 @@ from kinfold.errors import InputError
 from kinfold.estimate.space import COMPLEX_STEP, Population, Space
 from kinfold.model import Model, Prior
 
+# Its square must not overflow.
+_WIDEST = 1e100
 # What is added to the objective at a point, with its gradient and a Hessian that is not indefinite.
 Penalty = Callable[[Population], tuple[float, Floats, Floats]]
 
@@ -20,10 +22,8 @@ Penalty = Callable[[Population], tuple[float, Floats, Floats]]
 def within_support(model: Model) -> Model:
     """The model with its free parameters bounded to where their priors allow."""
     for p in model.parameters:
-        if p.prior and not p.fixed and not p.prior.support[0] < p.value < p.prior.support[1]:
-            raise InputError(
-                f"{p.name} is {p.value:g}, which its {p.prior.kind} prior rules out. Move it inside."
-            )
+        if p.prior and not p.fixed:
+            require_usable(p.name, p.value, p.prior)
     parameters = (
         replace(p, lower=max(p.lower, p.prior.support[0]), upper=min(p.upper, p.prior.support[1]))
         if p.prior and not p.fixed
@@ -31,6 +31,14 @@ def within_support(model: Model) -> Model:
         for p in model.parameters
     )
     return replace(model, parameters=tuple(parameters))
+
+
+def require_usable(label: str, value: float, prior: Prior) -> None:
+    for name in prior.arguments.keys() & {"sd", "cv"}:
+        if not 1 / _WIDEST <= prior.arguments[name] <= _WIDEST:
+            raise InputError(f"{label} has a prior whose {name} is not between {1 / _WIDEST} and {_WIDEST}.")
+    if not prior.support[0] < value < prior.support[1]:
+        raise InputError(f"{label} is {value:g}, which its {prior.kind} prior rules out. Move it inside.")
 
 
 def prior_variance(prior: Prior) -> float:

@@ -43,18 +43,19 @@ class Natural:
 
 
 class Space:
-    def __init__(self, model: Model, layout: EffectLayout) -> None:
+    """With `sds_within_priors`, each SD is bounded to where its prior allows."""
+
+    def __init__(self, model: Model, layout: EffectLayout, *, sds_within_priors: bool = False) -> None:
         self.free = np.array([k for k, p in enumerate(model.parameters) if not p.fixed], np.int32)
         self._values = model.parameter_values()
         self.bounds = tuple(
             bounds_of(model.parameters[k].lower, model.parameters[k].upper) for k in self.free
         )
         self._bounds = Bounds(*np.reshape(self.bounds, (-1, 4)).T)
-        self._bounded, self._between = self._bounds.bounded > 0, self._bounds.between > 0
 
         effects = [effect.name for effect in model.effects]
         self._sds = np.array([effect.sd for effect in model.effects], float)
-        self.variances = variances_of(model)
+        self.variances = variances_of(model, sds_within_priors)
         self.pairs = [(pair.earlier, pair.later) for pair in self.variances.pairs]
         self._free_sds, self._free_pairs = self.variances.free_sds, self.variances.free_pairs
         self.names = (
@@ -67,12 +68,12 @@ class Space:
             *(f"the SD of {effects[k]}" for k in self._free_sds),
             *(f"the correlation of {effects[j]} and {effects[i]}" for j, i in self._free_pairs),
         )
-        self.unbounded = np.flatnonzero(~self._bounded)
+        self._with_sds = Bounds(*np.reshape([*self.bounds, *self.variances.bounds], (-1, 4)).T)
         # Per coordinate: whether a bound lies at minus infinity, and whether another lies at infinity.
-        self._has_bound = np.concatenate([self._bounded, np.ones(len(self.names) - len(self.free), bool)])
-        self._has_two = np.concatenate(
-            [self._between, np.zeros(len(self._free_sds), bool), np.ones(len(self._free_pairs), bool)]
+        self._has_bound, self._has_two = (
+            np.append(flags, np.ones(len(self._free_pairs))) > 0 for flags in self._with_sds[:2]
         )
+        self.unbounded = np.flatnonzero(~self._has_bound)
         self._expand = np.ix_(layout.effect, layout.effect)
         self._same_occasion = layout.occasion[:, None] == layout.occasion
         self._present = (self._sds > 0)[layout.effect, None]
@@ -82,11 +83,12 @@ class Space:
 
     def coordinates(self, model: Model) -> Floats:
         """Of this model with any values."""
-        x, sds = model.parameter_values()[self.free], np.array([effect.sd for effect in model.effects], float)
+        x = np.append(model.parameter_values()[self.free], [model.effects[k].sd for k in self._free_sds])
+        bounded, between, origin, reach = self._with_sds
         # A start on its bound moves just inside.
-        share = np.maximum((x - self._bounds.origin) / self._bounds.reach, 1e-300)
-        odds = np.where(self._between, share / np.maximum(1 - share, 1e-15), share)
-        coordinates = [*np.where(self._bounded, np.log(odds), x), *np.log(sds[self._free_sds])]
+        share = np.maximum((x - origin) / reach, 1e-300)
+        odds = np.where(between, share / np.maximum(1 - share, 1e-15), share)
+        coordinates = list(np.where(bounded, np.log(odds), x))
         if self._free_pairs:
             root = np.linalg.cholesky(model.effect_correlation())
             coordinates += [np.arctanh(root[i, j] / np.linalg.norm(root[i, j:])) for j, i in self._free_pairs]

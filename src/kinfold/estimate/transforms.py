@@ -52,16 +52,18 @@ class Unpacked(NamedTuple):
     sds: list[Any]
     # The correlations' Cholesky factor. Entries that are absent are 0.
     factor: dict[tuple[int, int], Any]
-    # Per free pair: the slope of its correlation in its own coordinate.
+    # Per free SD and then per free pair: the slope of that SD or correlation in its own coordinate.
     slopes: list[Any]
 
 
 @dataclass(frozen=True)
 class Variances:
-    """The coordinates are the logarithms of the free SDs, then one for each free pair."""
+    """There is a coordinate for each free SD, then one for each free pair."""
 
     # Per effect: its SD, if that is fixed.
     fixed_sds: tuple[float | None, ...]
+    # Per free SD.
+    bounds: tuple[Bounds, ...]
     pairs: tuple[Pair, ...]
 
     @property
@@ -74,8 +76,10 @@ class Variances:
 
     def unpack(self, x: Sequence[Any], maths: ModuleType) -> Unpacked:
         """A free entry of the factor is a share, tanh(x), of what its row has left."""
-        coordinates, slopes = iter(x), []
-        sds = [maths.exp(next(coordinates)) if fixed is None else fixed for fixed in self.fixed_sds]
+        coordinates, slopes, sds = iter(x), [], list[Any](self.fixed_sds)
+        for effect, bounds in zip(self.free_sds, self.bounds, strict=True):
+            sds[effect], slope = bounds.value(next(coordinates), maths)
+            slopes.append(slope)
         factor: dict[tuple[int, int], Any] = {(k, k): 1.0 for k in range(len(sds))}
         for j, i, fixed, is_covariance in self.pairs:
             left = factor[i, i]
@@ -95,11 +99,15 @@ def row_product(factor: dict[tuple[int, int], Any], i: int, j: int, columns: int
     return sum(factor[i, k] * factor[j, k] for k in range(columns) if (i, k) in factor and (j, k) in factor)
 
 
-def variances_of(model: Model) -> Variances:
+def variances_of(model: Model, within_priors: bool) -> Variances:
     names = [effect.name for effect in model.effects]
     fixed = {frozenset((line.first, line.second)): line for line in model.correlations if line.fixed}
     pairs = []
     for j, i in sorted(model.linked_pairs, key=lambda pair: pair[::-1]):
         line = fixed.get(frozenset((names[j], names[i])))
         pairs.append(Pair(j, i, line.value if line else None, bool(line and line.is_covariance)))
-    return Variances(tuple(e.sd if e.fixed else None for e in model.effects), tuple(pairs))
+    ranges = [
+        e.prior.support if e.prior and within_priors else (0, math.inf) for e in model.effects if not e.fixed
+    ]
+    bounds = tuple(bounds_of(max(float(low), 0.0), high) for low, high in ranges)
+    return Variances(tuple(e.sd if e.fixed else None for e in model.effects), bounds, tuple(pairs))

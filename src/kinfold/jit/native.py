@@ -3,7 +3,8 @@
     int gradient(size_t length, double *point, double *gradient, double *value, void *context)
     int extras(size_t length, size_t extra_length, double *point, double *extras, void *context)
 
-Both return 0, or 1 where the value is not finite.
+Both return 0, or 1 where the value is not finite. The context's words are the four ports, the Python
+callback, the workspace, a flag to stop, the number of calls of `extras`, and each kernel with its arguments.
 """
 
 import ctypes
@@ -17,6 +18,7 @@ from kinfold.arrays import Floats
 from kinfold.jit.kernel import COMPILING, Call
 from kinfold.jit.llvm_backend import Library, MachineCode, addresses, aligned_storage, optimised_object
 
+_STOP, _COUNT = 6, 7
 _TEXT = """
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
 
@@ -39,9 +41,17 @@ start:
   %outcome = call ptr @entry(ptr %context, i64 2)
   %workspace = call ptr @entry(ptr %context, i64 5)
   call void @copy(ptr %point, ptr %given, i64 %length)
-  br label %look
+  %switch = getelementptr i64, ptr %context, i64 6
+  %stop = load volatile i64, ptr %switch
+  %stopped = icmp ne i64 %stop, 0
+  br i1 %stopped, label %pretend, label %look
+pretend:
+  %slopes = call ptr @entry(ptr %context, i64 1)
+  call void @copy(ptr %slopes, ptr %given, i64 %length)
+  store double 0.0, ptr %outcome
+  ret i32 0
 look:
-  %position = phi i64 [6, %start], [%following, %call]
+  %position = phi i64 [8, %start], [%following, %call]
   %kernel = call ptr @entry(ptr %context, i64 %position)
   %more = icmp ne ptr %kernel, null
   br i1 %more, label %call, label %judge
@@ -56,7 +66,7 @@ judge:
   %flag = getelementptr double, ptr %outcome, i64 1
   %unfinished = load double, ptr %flag
   %asks = fcmp une double %unfinished, 0.0
-  %idle = icmp eq i64 %position, 6
+  %idle = icmp eq i64 %position, 8
   %needs_python = or i1 %asks, %idle
   br i1 %needs_python, label %python, label %end
 python:
@@ -84,6 +94,10 @@ define i32 @extras(i64 %length, i64 %extra_length, ptr %point, ptr %extras, ptr 
   %code = call i32 @run(i64 %length, ptr %point, ptr %context)
   %found = call ptr @entry(ptr %context, i64 3)
   call void @copy(ptr %extras, ptr %found, i64 %extra_length)
+  %counter = getelementptr i64, ptr %context, i64 7
+  %before = load volatile i64, ptr %counter
+  %after = add i64 %before, 1
+  store volatile i64 %after, ptr %counter
   ret i32 %code
 }
 """
@@ -117,8 +131,20 @@ class NativeFunction:
             room = max(room, call.kernel.run.bytes_needed(packed))
         storage, workspace = aligned_storage(room)
         python = ctypes.cast(callback, ctypes.c_void_p).value
-        self.context = np.array([*addresses([*vars(ports).values()]), python, workspace, *steps, 0], np.int64)
+        head = [*addresses([*vars(ports).values()]), python, workspace, 0, 0]
+        self.context = np.array([*head, *steps, 0], np.int64)
         self._alive = (calls, ports, callback, words, storage)
+
+    @property
+    def extras_given(self) -> int:
+        return int(self.context[_COUNT])
+
+    def stop(self) -> None:
+        """From now on both functions answer at once, with finite nonsense: a failure could make nutpie panic.
+
+        Any thread may call this.
+        """
+        self.context[_STOP] = 1
 
 
 @functools.cache

@@ -137,3 +137,6 @@ def test_the_c_function_gives_what_python_does(text):
     assert (value[0], gradient.tolist()) == (expected[0], expected[1].tolist())
     point[:] = np.nan
     assert call(len(point), *places) == 1
+    function.stop()
+    point[:] = 1e6
+    assert (call(len(point), *places), value[0]) == (0, 0)

@@ -81,6 +81,74 @@ def test_without_information_the_lkj_prior_comes_back():
         assert_follows(drawn[:, :, 3 + k], stats.beta(2.5, 2.5, loc=-1, scale=2))
 
 
+@pytest.mark.parametrize(
+    ("prior", "distribution"),
+    [
+        ("uniform(low=0.1, high=0.5)", stats.uniform(0.1, 0.4)),
+        ("uniform(low=-1, high=0.5)", stats.uniform(0, 0.5)),
+        ("loguniform(low=0.1, high=0.5)", stats.loguniform(0.1, 0.5)),
+        ("normal(mean=0.2, sd=0.3)", stats.truncnorm(-2 / 3, np.inf, 0.2, 0.3)),
+    ],
+)
+def test_without_information_the_prior_of_an_sd_comes_back(prior, distribution):
+    text = (
+        f"param zero = 0 fixed\nrandom e ~ normal(sd=0.3)\nprior e ~ {prior}\nobserve y = e ~ normal(sd=1e4)"
+    )
+    assert_follows(run(text, table_of(np.zeros((2, 1))), draws=3000).posterior.draws, distribution)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("prior e ~ uniform(low=0.4, high=1)", "SD of e is 0.3, which its uniform prior rules out"),
+        ("prior e ~ halfnormal(sd=1e-200)", "whose sd is not between"),
+        ("prior m ~ lognormal(median=1, cv=1e200)", "whose cv is not between"),
+    ],
+)
+def test_a_prior_that_cannot_be_used_is_refused(line, message):
+    text = f"param m = 1\nrandom e ~ normal(sd=0.3)\nobserve y = m + e ~ normal(sd=1)\n{line}"
+    with pytest.raises(InputError, match=message):
+        run(text, table_of(np.zeros((2, 1))))
+
+
+@pytest.mark.parametrize("start", ["1", "-1 < 1e6", "0.0001 > 0"])
+def test_a_default_prior_does_not_hold_on_to_a_poor_initial_value(start):
+    observed = np.random.default_rng(4).normal(500, 30, (1, 20))
+    found = run(
+        f"param m = {start}\nparam s = 1 > 0\nobserve y = m ~ normal(sd=s)", table_of(observed), draws=3000
+    )
+    # The posterior under priors that are flat in m and log s.
+    assert_follows(found.posterior.draws[:, :, 0], stats.t(19, observed.mean(), stats.sem(observed[0])))
+
+
+def test_the_default_prior_of_an_sd_widens_only_where_the_data_demand_it():
+    text = "param zero = 0 fixed\nrandom e ~ normal(sd=0.3)\nobserve y = e ~ normal(sd={})"
+    observed = np.random.default_rng(4).normal(0, 20, (30, 1))
+    drawn = run(text.format(0.01), table_of(observed), draws=3000).posterior.draws
+    assert_follows(drawn**2, stats.invgamma(29 / 2, scale=(observed**2).sum() / 2))
+    vague = run(text.format(0.95 * np.sqrt((observed**2).mean())), table_of(observed), draws=10)
+    assert vague.posterior.model.effects[0].prior.arguments == {"sd": 1}
+
+
+def test_subjects_with_unlike_numbers_of_occasions_match_quadrature():
+    text = "param zero = 0 fixed\nrandom k ~ normal(sd=0.3) per OCC\nobserve y = k ~ normal(sd=0.5)"
+    table = table_of(np.random.default_rng(6).normal(0, 1, (4, 4))).query("TIME <= ID").eval("OCC = TIME")
+    sds = np.linspace(0, 5, 2001)
+    weights = stats.norm.pdf(table.DV.to_numpy()[:, None], 0, np.hypot(sds, 0.5)).prod(0) * stats.norm.pdf(
+        sds
+    )
+    exact = stats.rv_histogram((weights[1:] + weights[:-1], sds), density=False)
+    assert_follows(run(text, table, draws=3000).posterior.draws, exact)
+
+
+def test_divergences_beside_a_fixed_correlation_come_with_a_cure():
+    text = "param zero = 0 fixed\nfor e in {}\nrandom {{e}} ~ normal(sd=0.5) fixed\nend\n"
+    text += "correlation a, b = 0.1\ncorrelation b, c = 0.8 fixed\nobserve y = a + b + c ~ normal(sd=100)"
+    late, first = (run(text.format(order), table_of(np.zeros((2, 1)))) for order in ("a, b, c", "b, a, c"))
+    assert "the random line of b the first of its block" in " ".join(late.sentences)
+    assert first.converged
+
+
 def test_censored_rows_count_by_their_mass():
     text = "param mean = 0 ~ normal(mean=0, sd=1)\nobserve y = mean ~ normal(sd=1)"
     drawn = run(text, table_of(np.zeros((1, 1)), CENS=1), draws=3000).posterior.draws
@@ -139,6 +207,11 @@ def test_two_modes_are_found_and_the_chains_do_not_pass_as_converged():
     assert not found.converged
 
 
+def test_a_start_at_0_does_not_hide_a_second_mode():
+    found = run("param m = 0\nobserve y = m^2 ~ normal(sd=0.1)", table_of(np.full((1, 1), 4.0)), draws=100)
+    assert sorted(peak.values[0] for peak in found.posterior.peaks) == pytest.approx([-2, 2], abs=0.01)
+
+
 def test_a_far_better_mode_than_the_nearest_is_sampled_and_pointed_out():
     text = TWO_RATES.replace("exp(-slow * t) + exp(-fast * t)", "0.9 * exp(-fast * t) + 1.1 * exp(-slow * t)")
     exact = 0.9 * np.exp(-0.2 * np.arange(8.0)) + 1.1 * np.exp(-1.2 * np.arange(8.0))
@@ -168,6 +241,7 @@ def test_an_order_leaves_one_mode():
     ("lines", "message"),
     [
         ("both = slow + 1\norder both < fast", "both < fast cannot be sampled. Both sides"),
+        ("capped = min(slow, 1)\norder capped < fast", "capped < fast cannot be sampled. Both sides"),
         ("one = 1\ntwo = 2\norder two < one", "does not hold, and nothing in it is estimated"),
         ("one = 0.1\ntwo = 2\norder one < slow < two", "needs a free parameter of its own"),
     ],
@@ -175,6 +249,21 @@ def test_an_order_leaves_one_mode():
 def test_an_order_that_cannot_be_sampled_is_refused(lines, message):
     with pytest.raises(InputError, match=message):
         run(TWO_RATES + lines, DECAY)
+
+
+def test_progress_comes_within_a_chain_and_can_interrupt_it():
+    def interrupt(step, objective):
+        if np.isnan(objective):
+            raise KeyboardInterrupt(step)
+
+    with pytest.raises(KeyboardInterrupt) as stopped:
+        run(ORAL, oral_study(30), draws=100_000, progress=interrupt)
+    assert stopped.value.args[0] < 100_000
+
+
+def test_the_warm_up_counts_towards_the_limit():
+    with pytest.raises(InputError, match="3,200,000 draws of 100 quantities"):
+        run(ORAL, oral_study(30), chains=32, draws=10, warmup=100_000)
 
 
 def test_the_draws_do_not_depend_on_the_threads():

@@ -1,6 +1,7 @@
 """Runs nutpie's No-U-Turn sampler on compiled densities, a few chains at a time."""
 
 import math
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,7 +15,9 @@ from kinfold.arrays import Floats
 from kinfold.errors import AnalysisError
 from kinfold.estimate.bayes.convergence import import_arviz
 from kinfold.estimate.bayes.density import Density
+from kinfold.jit.native import NativeFunction
 
+_SECONDS_BETWEEN_REPORTS = 0.2
 # ArviZ's names for nutpie's.
 _STATISTICS = {
     "diverging": "diverging",
@@ -53,18 +56,22 @@ def run_chains(
     cores: int,
     progress: Callable[[int, float], None],
 ) -> list[Chain]:
-    """Each chain is a sampler of its own, since nutpie would give all of its threads the same buffers."""
+    """Each chain is a sampler of its own, since nutpie would give all of its threads the same buffers.
+
+    `progress` is given the number of draws so far, with those of the warm-up.
+    """
     import_arviz()
     from nutpie.sample import sample
 
     seeds = generator.integers(2**62, size=len(densities)).tolist()
     waiting, running, chains = list(range(len(densities))), dict[int, Any](), dict[int, Chain]()
+    functions, reported = [density.native() for density in densities], time.monotonic()
     try:
         while waiting or running:
             while waiting and len(running) < cores:
                 chain = waiting.pop(0)
                 running[chain] = sample(
-                    _model(densities[chain], stretch.resumes),
+                    _model(functions[chain], densities[chain].ports.point.copy(), stretch.resumes),
                     chains=1,
                     cores=1,
                     tune=stretch.warmup,
@@ -79,21 +86,26 @@ def run_chains(
                 with suppress(TimeoutError):
                     chains[chain] = _collect(sampler.wait(timeout=0.005), stretch.warmup)
                     del running[chain]
-                    progress(len(chains) * stretch.draws, math.nan)
+            if not running or time.monotonic() > reported + _SECONDS_BETWEEN_REPORTS:
+                progress(sum(function.extras_given for function in functions), math.nan)
+                reported = time.monotonic()
     except RuntimeError as error:
         raise AnalysisError(f"The sampler stopped: {str(error).splitlines()[0]}") from None
     finally:
+        # nutpie finishes the draw in hand, which may take a thousand gradients.
+        for function in functions:
+            function.stop()
         for sampler in running.values():
-            sampler.cancel()
+            with suppress(RuntimeError):
+                sampler.cancel()
     return [chains[chain] for chain in sorted(chains)]
 
 
-def _model(density: Density, resumes: bool) -> Any:
+def _model(function: NativeFunction, last: Floats, resumes: bool) -> Any:
     """nutpie's wrapper for PyMC models is the one that takes C functions; it needs nothing of PyMC."""
     from nutpie.compile_pymc import CompiledPyMCModel
 
-    function, length = density.native(), len(density.ports.point)
-    last = density.ports.point.copy()
+    length = len(last)
 
     def start(seed: int) -> Floats:
         """As widely spread as the posterior should be. nutpie asks again if the model fails there."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from kinfold.arrays import Flags, Floats
 from kinfold.estimate.bayes.posterior import Posterior
+from kinfold.model import Model
 
 RHAT_LIMIT = 1.01
 # At the least ESS, the largest of a thousand R-hats reaches about 1.03 by chance alone.
@@ -142,6 +143,7 @@ class Convergence:
             faults.append(
                 f"{self._divergences()}, so a part of the posterior may be missing. Raise --target-accept "
                 "(to 0.95 or 0.99); if they stay, use narrower priors or fewer random effects."
+                + "".join(_walls(self.posterior.model))
             )
         return faults
 
@@ -171,6 +173,18 @@ class Convergence:
             f"The chains disagree on {self.label(worst)} (R-hat {rhat:.3f}, where under {limit} is needed): "
             f"{manner}. {f'R-hat is also high for {also}. ' if others else ''}{advice}"
         )
+
+
+def _walls(model: Model) -> Iterator[str]:
+    """A pair is filled in after those of earlier effects, whose free values can then make it impossible."""
+    firsts = {model.effects[block[0]].name for block in model.blocks}
+    for link in model.correlations:
+        if link.fixed and firsts.isdisjoint((link.first, link.second)):
+            yield (
+                f" With the pair {link.first}, {link.second} fixed, it may be enough to make the random "
+                f"line of {link.first} the first of its block."
+            )
+            return
 
 
 def _manner(chains: Floats) -> tuple[str, str]:

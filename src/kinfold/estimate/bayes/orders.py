@@ -16,7 +16,8 @@ from kinfold.errors import InputError
 from kinfold.estimate.space import Space
 from kinfold.model import Model, Order
 
-_PROBES = 3
+# Far apart, to find a min, a max or an if wherever the sampler may go.
+_PROBES, _REACH = 12, 6.0
 _ROUNDING = 1e-7
 
 
@@ -49,24 +50,25 @@ def gaps_of(model: Model, engine: Engine, space: Space) -> Gaps:
     if not count:
         return Gaps((), np.empty((subjects, 0)), np.empty((0, free)), np.empty((0, entries)))
     varies = np.append(np.ones(free), [model.effects[k].sd > 0 for k in engine.layout.effect])
-    probes = np.random.default_rng(0).uniform(-0.3, 0.3, (_PROBES, len(varies)))
-    moves = np.vstack([np.zeros(len(varies)), 0.25 * np.eye(len(varies)), probes]) * varies
+    probes = np.random.default_rng(0).uniform(-_REACH, _REACH, (_PROBES // 2, len(varies)))
+    moves = np.vstack([np.zeros(len(varies)), 0.25 * np.eye(len(varies)), probes, -probes]) * varies
 
     def logarithms(move: Floats) -> Floats:
         parameters = space.parameters(space.start[:free] + move[:free])[0]
         found = predict(engine, [order.ratio for order in model.orders], parameters, move[free:])
-        with np.errstate(all="ignore"):
-            return np.asarray(np.log(found.values))
+        return np.asarray(np.log(found.values))
 
-    own = logarithms(moves[0])
-    slopes = np.array([logarithms(move)[:, 0] - own[:, 0] for move in moves[1:-_PROBES]]).T / 0.25
-    errors = np.max([abs(logarithms(move) - own - (slopes @ move)[:, None]) for move in moves[-_PROBES:]], 0)
+    with np.errstate(all="ignore"):
+        own = logarithms(moves[0])
+        slopes = np.array([logarithms(move)[:, 0] - own[:, 0] for move in moves[1:-_PROBES]]).T / 0.25
+        errors = np.max([abs(logarithms(m) - own - (slopes @ m)[:, None]) for m in moves[-_PROBES:]], 0)
     for order, error in zip(model.orders, errors.max(1), strict=True):
         if not error < _ROUNDING:
             raise InputError(
                 f"The order {_text(order)} cannot be sampled. Both sides must be above 0, and their ratio "
-                "a product of: fixed powers of parameters that are bounded by > 0 alone, exponentials of "
-                "random effects per subject, and terms in covariates and fixed numbers."
+                "a product of: fixed powers of parameters that are bounded by > 0 alone (a uniform or "
+                "loguniform prior adds bounds), exponentials of random effects per subject, and terms in "
+                "covariates and fixed numbers."
             )
     slopes[abs(slopes) < _ROUNDING] = 0
     least = np.minimum.reduceat(own, engine.schedule.starts[:-1], axis=1).T

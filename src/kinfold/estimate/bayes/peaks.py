@@ -95,7 +95,7 @@ def _starts(target: Target, generator: np.random.Generator) -> Floats:
         assert prior is not None
         sd = np.sqrt(prior_variance(prior)) * (values[space.free[k]] if prior.kind == "lognormal" else 1)
         # An unbounded parameter's initial value is the only hint of its scale.
-        widest = 1 if space.bounds[k].bounded else abs(values[space.free[k]]) / 2
+        widest = 1 if space.bounds[k].bounded else abs(values[space.free[k]]) / 2 or 1
         spreads[k] = min(_DISPERSION * sd / abs(slopes[k]), widest)
     steps = spreads * generator.standard_normal((_BATCH // 2 if free else 0, len(spreads)))
     return np.vstack([space.start + steps, space.start - steps])

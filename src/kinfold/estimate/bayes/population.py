@@ -131,8 +131,7 @@ def _unpack(priors: Priors, x: list[jit.Value]) -> tuple[jit.Value, list[Any], l
         parameters.append(value)
         terms.append(prior_deviance(prior, value, jit) - 2 * jit.log(abs(slope)))
     unpacked, variances = priors.variances.unpack(x[free:], jit), priors.variances
-    for effect, coordinate in zip(variances.free_sds, x[free:], strict=False):
-        terms.append(prior_deviance(priors.of_sds[effect], unpacked.sds[effect], jit) - 2 * coordinate)
+    terms += [prior_deviance(priors.of_sds[k], unpacked.sds[k], jit) for k in variances.free_sds]
     terms += [-2 * jit.log(slope) for slope in unpacked.slopes]
     precision: dict[tuple[int, int], Any] = {}
     for block, joint in priors.blocks:

@@ -10,7 +10,7 @@ from kinfold.data import Events
 from kinfold.errors import InputError
 from kinfold.estimate.bayes.chains import Chain, Stretch, run_chains
 from kinfold.estimate.bayes.convergence import DIVERGENT_SHARE, Convergence
-from kinfold.estimate.bayes.defaults import with_default_priors
+from kinfold.estimate.bayes.defaults import far_estimates, with_default_priors
 from kinfold.estimate.bayes.density import Density, Target
 from kinfold.estimate.bayes.frames import frame_at
 from kinfold.estimate.bayes.orders import gaps_of
@@ -18,7 +18,7 @@ from kinfold.estimate.bayes.peaks import Summit, find_summits
 from kinfold.estimate.bayes.population import priors_of
 from kinfold.estimate.bayes.posterior import REAL_SHARE, Peak, Posterior
 from kinfold.estimate.fitting import engine_to_fit
-from kinfold.estimate.priors import within_support
+from kinfold.estimate.priors import require_usable, within_support
 from kinfold.estimate.space import Space
 from kinfold.model import Model
 
@@ -30,9 +30,18 @@ _HOPELESS = 1.1
 _MOST_VALUES = 200_000_000
 
 
-def target_for(model: Model, events: Events, machine: jit.Machine) -> Target:
-    model, engine = with_default_priors(model), engine_to_fit(model, events, machine)
-    space = Space(within_support(model), engine.layout)
+def target_for(
+    model: Model,
+    events: Events,
+    machine: jit.Machine,
+    progress: Callable[[int, float], None] = lambda step, objective: None,
+) -> Target:
+    for effect in model.effects:
+        if effect.prior and not effect.fixed:
+            require_usable(f"The SD of {effect.name}", effect.sd, effect.prior)
+    engine = engine_to_fit(model, events, machine)
+    model = with_default_priors(model, far_estimates(model, engine, events, progress))
+    space = Space(within_support(model), engine.layout, sds_within_priors=True)
     if not space.names:
         raise InputError(f"Everything in model {model.name} is fixed, so there is nothing to sample.")
     return Target(model, engine, space, priors_of(model, space), gaps_of(model, engine, space))
@@ -51,13 +60,14 @@ def sample(
     progress: Callable[[int, float], None] = lambda step, objective: None,
 ) -> Convergence:
     """What is left as None adapts: divergences bring shorter steps, and slow mixing more draws."""
-    target, generator = target_for(model, events, machine), np.random.default_rng(seed)
+    target, generator = target_for(model, events, machine, progress), np.random.default_rng(seed)
     stretch = Stretch(warmup or _WARMUP, draws or _DRAWS, target_accept or _ACCEPT)
     width = target.priors.size + target.engine.layout.present.size
-    if chains * stretch.draws * width > _MOST_VALUES:
+    # nutpie keeps a chain's warm-up until the chain ends.
+    if (count := chains * max(stretch.draws, stretch.warmup)) * width > _MOST_VALUES:
         raise InputError(
-            f"{chains * stretch.draws:,} draws of {width:,} quantities are more than the limit of "
-            f"{_MOST_VALUES:,} values. Ask for fewer --draws or --chains."
+            f"{count:,} draws of {width:,} quantities are more than the limit of "
+            f"{_MOST_VALUES:,} values. Ask for fewer --draws, --warmup or --chains."
         )
     summits = find_summits(target, events, generator, progress)
     peaks = _peaks(target, summits, chains)
