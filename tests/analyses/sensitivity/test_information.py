@@ -131,3 +131,20 @@ def test_expected_errors_are_close_to_those_of_a_nonmem_fit(shared):
     assert len(expected) == 8
     # NONMEM's are from the observed information, which differs from the expected by sampling error.
     assert {name: found[name].se for name in expected} == pytest.approx(expected, rel=0.1)
+
+
+def test_a_small_rate_without_a_bound_is_held_to_its_rse():
+    text = (
+        BOLUS + "param k = 0.002\nstate deep\nflow central -> deep : k * central\nflow deep -> central : deep"
+    )
+    result = analysed(text, study())
+    assert result.parameters["k"].rse > 1
+    assert not result.identifiable["k"]
+
+
+def test_a_logit_is_judged_by_its_odds():
+    design, dose = study(), "dose central : bioavailability="
+    fixed = BOLUS.replace("v = 30 > 0", "v = 30 fixed")
+    logit = analysed(f"{fixed}param x = 0.5\n{dose}expit(x)", design).parameters["x"]
+    odds = analysed(f"{fixed}param x = {np.exp(0.5)} > 0\n{dose}x / (1 + x)", design).parameters["x"]
+    assert (logit.against, logit.rse) == ("exp(x)", pytest.approx(odds.rse))

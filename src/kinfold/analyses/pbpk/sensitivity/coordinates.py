@@ -30,6 +30,8 @@ class Coordinates:
     relative: Flags
     # Already a logarithm or a logit, as in exp(log_cl + eta).
     exponentiated: Flags
+    # May well have either sign, as a slope may. A rate or a volume does not, even without a bound.
+    signed: Flags
     unit: Floats
     # In x; NaN without a prior.
     prior_sd: Floats
@@ -81,6 +83,7 @@ def coordinates_of(model: Model) -> Coordinates:
     spread = np.array([_prior_sd(p, log=bool(log)) for p, log in zip(free, relative, strict=True)])
     unit = np.where(relative | exponentiated | np.isnan(spread), 1, spread)
     fractions = [dosing.bioavailability for dosing in equations.dosing if dosing.bioavailability is not None]
+    is_size = np.isin(positions, _sizes(equations)) & (values > 0)
     return Coordinates(
         names=tuple(p.name for p in free),
         positions=np.array(positions, np.int32),
@@ -89,6 +92,7 @@ def coordinates_of(model: Model) -> Coordinates:
         upper=upper,
         relative=relative,
         exponentiated=exponentiated,
+        signed=(lower < 0) & (upper > 0) & ~exponentiated & ~is_size,
         unit=unit,
         prior_sd=spread / unit,
         in_bioavailability=np.isin(positions, parameters_behind(equations, fractions)),
@@ -111,6 +115,16 @@ def _prior_sd(parameter: Parameter, log: bool) -> float:
     return float(quantiles.std() / (abs(parameter.value) if log else 1))
 
 
+def _sizes(equations: Equations) -> list[int]:
+    """Parameters of the derivatives, but for those that only modify others, as in exp(b * x) or 1 + b * x."""
+    nodes, stops = equations.nodes, []
+    for position, (operation, operands, _) in enumerate(nodes):
+        is_shifted = operation in ("add", "sub") and any(nodes[k].operation == "number" for k in operands)
+        if is_shifted or operation in ("exp", "pow"):
+            stops.append(position)
+    return parameters_behind(equations, list(equations.derivatives), stops)
+
+
 def _exponentiated(equations: Equations) -> list[int]:
     """The parameters that are a term of some exponential's argument."""
     found: list[int] = []
@@ -119,6 +133,9 @@ def _exponentiated(equations: Equations) -> list[int]:
         operation, operands, constant = equations.nodes[position]
         if position in terms and operation in ("add", "sub", "neg"):
             terms.update(operands)
+        elif position in terms and operation == "if":
+            # As expit is written.
+            terms.update(operands[1:])
         elif position in terms and operation == "parameter":
             found.append(int(constant))
     return found

@@ -29,11 +29,10 @@ def precision_of(ideal: Ideal, information: Floats, rank: Rank, most_rse: float)
     coordinates = ideal.problem.coordinates
     count = len(coordinates.names)
     # A parameter that may have either sign, such as a slope, can be well known and yet be near 0.
-    signed = (coordinates.lower < 0) & (coordinates.upper > 0) & ~coordinates.exponentiated
     size = np.where(coordinates.relative, abs(coordinates.values), coordinates.unit)
     with np.errstate(divide="ignore"):
         reach = np.minimum(1 / size, 1 / ideal.peaks)
-    limit = most_rse * np.where(signed, np.maximum(reach, coordinates.relative), 1)
+    limit = most_rse * np.where(coordinates.signed, np.maximum(reach, coordinates.relative), 1)
 
     errors = _standard_errors(information, np.ones(len(information), bool))
     errors[:count][~rank.identifiable] = np.inf
