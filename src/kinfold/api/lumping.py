@@ -107,7 +107,10 @@ def lump(
         *events.warnings,
         *validity_warnings(full, events, inputs.machine),
         *extrapolation_warnings(full, events),
-        *(f"{name} is drawn from its prior, so --set does not change the reduction." for name in overruled),
+        *(
+            f"{name} is drawn from its prior, so --set does not change which states merge."
+            for name in overruled
+        ),
         *reduced.warnings,
     ]
     result = Reduction(reduced.written.model, list(dict.fromkeys(warnings)), origin, LUMP_CONTENTS, reduced)

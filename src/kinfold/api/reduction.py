@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from kinfold.analyses.pbpk.lumping import Comparison, Reduced, compare_courses
+from kinfold.analyses.pbpk.lumping.remarks import percent
 from kinfold.analyses.pbpk.lumping.scoring import Score
 from kinfold.api.folders import REDUCED
 from kinfold.api.records import Record, plain
@@ -43,6 +44,8 @@ class Size(Candidate):
 @dataclass(frozen=True, eq=False)
 class LumpedRate(Record):
     lump: str
+    # At the model's values, and the prior's median.
+    value: float
     median: float
     unit: str | None
     # By the delta method, and by Monte Carlo.
@@ -57,9 +60,9 @@ class Reduction(Result):
     """`model` is the reduced model. Errors are those of the worst output, as fractions."""
 
     _KEYS = (
-        "states", "groups", "lumps", "error", "max_error", "outputs", "at_medians", "as_fixed", "criterion",
-        "candidates", "scored", "exhaustive", "runners_up", "sizes", "rates", "fixed", "removed", "reference",
-        "judged_on",
+        "states", "groups", "lumps", "error", "max_error", "outputs", "at_medians", "at_values", "as_fixed",
+        "criterion", "candidates", "scored", "exhaustive", "runners_up", "sizes", "rates", "fixed", "removed",
+        "reference", "judged_on",
     )  # fmt: skip
 
     _reduced: Reduced
@@ -100,8 +103,13 @@ class Reduction(Result):
         return self._candidate(self._reduced.at_medians)
 
     @property
+    def at_values(self) -> Errors:
+        """As `simulate` runs the two models."""
+        return Errors(self._reduced.at_values.error, self._reduced.at_values.max_error)
+
+    @property
     def as_fixed(self) -> Errors:
-        """Over the draws, while the parameters in `fixed` that no rate stands for stay at their medians."""
+        """Over the draws, while the parameters in `fixed` that no rate stands for keep their values."""
         return Errors(self._reduced.as_fixed.error, self._reduced.as_fixed.max_error)
 
     @property
@@ -144,7 +152,14 @@ class Reduction(Result):
         names, units = self._reduced.names, self.model.units_by_name
         return {
             r.name: LumpedRate(
-                names[r.lump], r.median, units[r.name], r.cv, r.sampled_cv, [*r.replaces], [*r.shared]
+                names[r.lump],
+                r.value,
+                r.median,
+                units[r.name],
+                r.cv,
+                r.sampled_cv,
+                [*r.replaces],
+                [*r.shared],
             )
             for r in self._reduced.written.rates
         }
@@ -179,7 +194,7 @@ class Reduction(Result):
         return compare_courses(self._reduced)
 
     def _candidate(self, score: Score) -> Candidate:
-        groups = [[self.full.states[state].name for state in lump] for lump in score.partition]
+        groups = [[self._reduced.labels[state] for state in lump] for lump in score.partition]
         return Candidate(score.error, score.max_error, score.by(self._reduced.request.criterion), groups)
 
     def _table(self, name: str) -> "pd.DataFrame":
@@ -211,29 +226,26 @@ class Reduction(Result):
     def _summary(self) -> Summary:
         reduced, medians = self._reduced, self.at_medians
         facts = [
-            ("mean error", f"{_percent(self.error)} (largest {_percent(self.max_error)})"),
-            *[("at the medians", f"{_percent(medians.error)} (largest {_percent(medians.max_error)})")]
+            ("mean error", f"{percent(self.error)} (largest {percent(self.max_error)})"),
+            *[("at the medians", f"{percent(medians.error)} (largest {percent(medians.max_error)})")]
             * (reduced.pairs.draws > 1),
             ("judged on", reduced.basis),
             ("search", reduced.ranking.account),
         ]
         rates = [
-            (name, r.median, r.unit, _percent(r.cv), ", ".join(r.replaces)) for name, r in self.rates.items()
+            (name, r.value, r.unit, r.median if r.cv else None, percent(r.cv), ", ".join(r.replaces))
+            for name, r in self.rates.items()
         ]
-        sizes = [(s.states, _percent(s.error), _percent(s.max_error), _merged(s.groups)) for s in self.sizes]
+        sizes = [(s.states, percent(s.error), percent(s.max_error), _merged(s.groups)) for s in self.sizes]
         grids = [
             Grid((), facts),
             Grid(("state", "holds"), [(name, ", ".join(members)) for name, members in self.lumps.items()]),
-            Grid(("rate", "median", "unit", "prior CV", "in place of"), rates),
+            Grid(("rate", "value", "unit", "prior median", "CV", "in place of"), rates),
             Grid(("states", "mean error", "largest", "merged"), sizes if len(sizes) > 1 else ()),
         ]
         return Summary(
             f"{self.full.name}: {len(self.full.states)} states lumped to {self.states}", grids, self.warnings
         )
-
-
-def _percent(fraction: float | None) -> str:
-    return "" if fraction is None else f"{100 * fraction:.3g}%" if fraction < 1 else f"{fraction:,.0%}"
 
 
 def _merged(groups: list[list[str]]) -> str:

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from kinfold.analyses.pbpk.lumping import Comparison, Reduced
+from kinfold.analyses.pbpk.lumping.remarks import percent
 from kinfold.analyses.pbpk.lumping.scoring import Score
 from kinfold.report import summary
 from kinfold.report.canvas import BLUE, RED, Canvas, open_canvas, spanning
@@ -32,14 +33,14 @@ def reduction_report(
 
     def row(score: Score) -> list[str]:
         lumps = (lump for lump in score.partition if len(lump) > 1)
-        merged = "; ".join(" + ".join(reduced.full.states[state].name for state in lump) for lump in lumps)
-        return [_percent(score.error), _percent(score.max_error), figures(score.amounts, 4), merged]
+        merged = "; ".join(" + ".join(reduced.labels[state] for state in lump) for lump in lumps)
+        return [percent(score.error), percent(score.max_error), figures(score.amounts, 4), merged]
 
     return render(
         "reduction.html",
         reduced=reduced,
         model=reduced.written.model,
-        percent=_percent,
+        percent=percent,
         warnings=list(warnings),
         structure=_structure_gallery(reduced),
         courses=courses,
@@ -70,7 +71,7 @@ def _structure_gallery(reduced: Reduced) -> Gallery:
     panels = (
         diagram(
             f"Full: {len(order)} states",
-            [reduced.full.states[state].name for state in order],
+            [reduced.labels[state] for state in order],
             [colours[home[state]] for state in order],
             [(order.index(source), order.index(target)) for source, target in links],
             [order.index(state) for state in leaving],
@@ -148,7 +149,3 @@ def _size_gallery(canvas: Canvas, reduced: Reduced) -> Gallery | None:
         "The best partition of each size. The smallest whose mean error is within the tolerance was chosen."
     )
     return Gallery("Error against size", caption, (canvas.finish(),), legend, "stacked")
-
-
-def _percent(fraction: float | None) -> str:
-    return "" if fraction is None else f"{figures(100 * fraction)}%"

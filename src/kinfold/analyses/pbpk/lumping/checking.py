@@ -13,7 +13,6 @@ from kinfold.analyses.pbpk.lumping.scenario import Courses, Pairs, Scenario, sol
 from kinfold.analyses.pbpk.lumping.scoring import Score
 from kinfold.analyses.pbpk.lumping.search import Search
 from kinfold.analyses.pbpk.lumping.shares import Shares
-from kinfold.arrays import Floats
 from kinfold.data import Events
 from kinfold.data.schedule import Schedule
 from kinfold.errors import AnalysisError, InputError
@@ -37,7 +36,6 @@ class Written:
     order: Sequence[str]
     rates: Sequence[Rate]
     shares: Shares
-    medians: Floats
 
     def solve(
         self, scenario: Scenario, pairs: Pairs, schedule: Schedule | None = None, drawn: Drawn = "rates"
@@ -49,7 +47,7 @@ class Written:
         """
         values = dict(zip((p.name for p in self.shares.model.parameters), pairs.parameters.T, strict=True))
         for rate in self.rates if drawn != "members" else ():
-            values[rate.name] = carried(rate, self.shares, scenario, pairs.parameters, self.medians)
+            values[rate.name] = carried(rate, self.shares, scenario, pairs.parameters)
             for name in rate.replaces:
                 values.pop(name)
         columns = np.tile(self.model.parameter_values(), (len(pairs), 1))

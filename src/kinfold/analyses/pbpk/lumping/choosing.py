@@ -50,10 +50,11 @@ def prepare(anatomy: Anatomy, scenario: Scenario, request: Request) -> tuple[Sea
                 "measured. Give a dose that reaches it, and times after the dose."
             )
     balance = balance_of(model, scenario, at_medians)
-    allowed, warnings = allowed_by(constraints, model, scenario, balance, searching=request.searches)
-    check_size(allowed, model, request.states)
+    allowed, warnings = allowed_by(constraints, anatomy, scenario, balance, searching=request.searches)
+    check_size(allowed, model, balance, request.states)
     medians = at_medians.pairs.parameters[:1]
-    shares = shares_of(anatomy, scenario, balance, medians, request.inverse == "moore-penrose")
+    followers = frozenset(anatomy.followers().difference(*allowed.merging))
+    shares = shares_of(anatomy, scenario, balance, medians, request.inverse == "moore-penrose", followers)
     full = solve(model, scenario, pairs) if pairs.draws > 1 else at_medians
     pads = request.states is None and allowed.smallest < allowed.largest
     weights = shares.at(scenario, medians)[0][:, 0]

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from kinfold.analyses.pbpk.lumping.balance import Balance
 from kinfold.analyses.pbpk.lumping.partitions import Allowed, Lump, partition_of
-from kinfold.analyses.pbpk.lumping.scenario import Scenario, read_by
+from kinfold.analyses.pbpk.lumping.scenario import Scenario, read_by, timed_states
+from kinfold.analyses.pbpk.lumping.terms import Anatomy
 from kinfold.errors import InputError
 from kinfold.model import Model
 from kinfold.model.faults import suggestion
@@ -59,14 +60,22 @@ class Constraints:
                     f"--merge {name}: {_WHY_UNLIKE}. These could be lumps: {_listed(model, parts)}."
                 )
 
+    def renamed(self, names: Mapping[str, str]) -> "Constraints":
+        return Constraints(
+            [names[state] for state in self.alone],
+            [[names[state] for state in group] for group in self.only_together],
+            {name: [names[state] for state in lump] for name, lump in self.merge.items()},
+        )
+
     def imposed(self, model: Model) -> dict[Lump, str]:
         return {_positions(model, lump): name for name, lump in self.merge.items()}
 
 
 def allowed_by(
-    constraints: Constraints, model: Model, scenario: Scenario, balance: Balance, *, searching: bool
+    constraints: Constraints, anatomy: Anatomy, scenario: Scenario, balance: Balance, *, searching: bool
 ) -> tuple[Allowed, list[str]]:
     """With the warnings. Unless `searching`, the imposed lumps are the only ones."""
+    model = anatomy.model
     settled = [*constraints.imposed(model), *((state,) for state in _positions(model, constraints.alone))]
     groups, warnings = list[Lump](), []
     for names in constraints.only_together:
@@ -74,17 +83,16 @@ def allowed_by(
         if len(parts) > 1:
             warnings.append(f"--only-together was split into {_listed(model, parts)}, as {_WHY_UNLIKE}.")
     rest = set(range(len(model.states))).difference(*settled, *groups)
-    if not searching:
-        spared = rest
-    elif constraints.alone or constraints.only_together:
-        spared = set()
-    else:
-        spared = rest & _special(model, scenario, balance)
+    # Merging states that the scenario never reaches would look free, and spoil every other route.
+    spared = {state for state in rest if not (searching and balance.reached[state])}
+    spared |= rest & anatomy.followers()
+    if not (constraints.alone or constraints.only_together):
+        spared |= rest & _special(model, scenario, balance)
     groups += [*_alike(model, rest - spared), *((state,) for state in spared)]
     return Allowed(partition_of(settled), partition_of(groups)), warnings
 
 
-def check_size(allowed: Allowed, model: Model, size: int | None) -> None:
+def check_size(allowed: Allowed, model: Model, balance: Balance, size: int | None) -> None:
     most = min(allowed.largest, len(model.states) - 1)
     if allowed.smallest <= (most if size is None else size) <= most:
         return
@@ -92,6 +100,8 @@ def check_size(allowed: Allowed, model: Model, size: int | None) -> None:
     said = [f"These stay alone: {', '.join(model.states[state].name for (state,) in sorted(apart))}."] * bool(
         apart
     )
+    idle = [model.states[state].name for (state,) in sorted(apart) if not balance.reached[state]]
+    said += [f"No dose in the table reaches {', '.join(idle)}."] * bool(idle)
     said += [f"States merge only within {_listed(model, allowed.merging)}."] * bool(allowed.merging)
     if allowed.smallest > most:
         problem = f"No two states of model {model.name} may merge."
@@ -118,7 +128,7 @@ def _special(model: Model, scenario: Scenario, balance: Balance) -> set[int]:
 
 def _alike(model: Model, states: Collection[int]) -> list[Lump]:
     equations, kinds = model.equations, dict[object, list[int]]()
-    timed = {int(node.constant) for node in equations.nodes if node.operation in ("last_dose", "since_dose")}
+    timed = timed_states(model)
     for state in sorted(states):
         unit = parse_unit(model.states[state].unit or "1")
         kind = state if state in timed else (unit.scale, unit.dimension, equations.dosing[state])

@@ -8,7 +8,7 @@ from kinfold.analyses.pbpk.lumping.partitions import Lump
 from kinfold.analyses.pbpk.lumping.products import Product, constant, named, product_of, sum_of
 from kinfold.analyses.pbpk.lumping.rates import Rate
 from kinfold.analyses.pbpk.lumping.shares import Shares
-from kinfold.analyses.pbpk.lumping.terms import OUT, Anatomy, Term, paired
+from kinfold.analyses.pbpk.lumping.terms import OUT, Anatomy, Term, as_flows
 from kinfold.model.lines import Expression, Line
 
 WIDTH = 110
@@ -65,7 +65,7 @@ class Formulas:
             yield _defined(self.own("c", lump), None, named(name) / named(self.own("capacity", lump)))
         if efflux and (rate := self.rates.get(lump)):
             yield _defined(self.own("physiological", lump), unit, efflux)
-            relative = named(self.own("physiological", lump)) / constant(rate.median, unit)
+            relative = named(self.own("physiological", lump)) / constant(rate.value, unit)
             efflux = named(rate.name) * (Product((self.size,)) if self.size else relative)
         if efflux and not self._is_named(lump):
             yield _defined(self.own("efflux", lump), unit, efflux)
@@ -74,10 +74,17 @@ class Formulas:
             yield _defined(member.name, member.unit, self._weights[member.name] * self._level(lump))
 
     def flows(self, lines: Sequence[Line]) -> list[Line]:
-        """Those of the lines that involve no merged state are as they were."""
-        terms = paired(
-            term for line, own in self.anatomy.flows if line in lines and self.touches(line) for term in own
-        )
+        """A flow that involves no merged state is as it was."""
+        anatomy = self.anatomy
+        # A transfer is in two derivatives, and both must be rewritten for it to become one flow.
+        ends = {end for term in anatomy.transfers if term.source == OUT for end in (term.state, term.target)}
+        followers = {OUT, *(anatomy.states[state] for state in self.shares.followers)}
+        rewritten = [
+            line
+            for line in lines
+            if (self.touches(line) or line.name in ends) and not {line.source, line.target} <= followers
+        ]
+        terms = as_flows((term for line, own in anatomy.flows if line in rewritten for term in own), anatomy)
         joined: dict[tuple[str, str, Lump | int], list[Term]] = {}
         for count, term in enumerate(terms):
             source, target = self.home[term.source], self.home[term.target]
@@ -90,7 +97,7 @@ class Formulas:
             )
             for (source, target, read), each in joined.items()
         ]
-        flows = [*written, *(line for line in lines if not self.touches(line))]
+        flows = [*written, *(line for line in lines if line not in rewritten)]
         order = list(self.names.values())
 
         def place(line: Line) -> list[int]:

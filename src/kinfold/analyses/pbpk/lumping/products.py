@@ -40,7 +40,7 @@ def product_of(expression: Expression) -> Product:
     """A quotient within a divisor stays whole, since a divisor is how a capacity is recognised."""
     if expression.kind == "operator" and expression.word in ("*", "/"):
         left, right = expression.operands
-        other = product_of(right) if expression.word == "*" else Product((), tuple(_factors(right)))
+        other = product_of(right) if expression.word == "*" else Product((), tuple(_operands("*", right)))
         return product_of(left) * other
     return Product() if expression == _ONE else Product((expression,))
 
@@ -67,11 +67,25 @@ def sum_of(products: Sequence[Product]) -> Product:
     return total * shared
 
 
-def _factors(expression: Expression) -> Iterator[Expression]:
-    if expression.kind == "operator" and expression.word == "*":
+def summands(product: Product) -> list[Product]:
+    """With the first sum among its factors multiplied out, so that (k10 + k12) shows its two flows."""
+    for factor in product.above:
+        if len(parts := list(_operands("+", factor))) > 1:
+            return [product_of(part) * product / Product((factor,)) for part in parts]
+    return [product]
+
+
+def difference(gains: Sequence[Product], losses: Sequence[Product]) -> Product:
+    shared = common([*gains, *losses])
+    sides = [sum_of([each / shared for each in side]).expression for side in (gains, losses)]
+    return Product((_joined("-", sides),)) * shared
+
+
+def _operands(word: str, expression: Expression) -> Iterator[Expression]:
+    if expression.kind == "operator" and expression.word == word:
         for operand in expression.operands:
-            yield from _factors(operand)
-    elif expression != _ONE:
+            yield from _operands(word, operand)
+    elif word != "*" or expression != _ONE:
         yield expression
 
 

@@ -6,7 +6,7 @@ from functools import reduce
 
 from kinfold.analyses.pbpk.lumping.scenario import read_by
 from kinfold.analyses.pbpk.lumping.shares import Shares
-from kinfold.engine.structure import closure
+from kinfold.engine.structure import closure, structure_of
 from kinfold.model.equations import Dosing, Equations
 from kinfold.model.graph import Graph
 
@@ -30,10 +30,15 @@ def projected(shares: Shares, frame: Frame, outputs: Sequence[str]) -> tuple[Equ
     builder = _Builder(shares, frame)
     graph, full = builder.graph, shares.model.equations
     amounts = builder.members(builder.weights(shares.equal))
-    read = amounts | builder.at_outflow(amounts, read_by(shares.model, outputs)) if shares.equal else amounts
+    followed = (structure_of(full).reads[full.derivatives[state]] for state in shares.followers)
+    observed = read_by(shares.model, outputs).union(*followed)
+    read = amounts | builder.at_outflow(amounts, observed) if shares.equal else amounts
     shown = builder.copy([shares.model.nodes_by_name[name] for name in outputs], read)
     initial = builder.summed(builder.copy(full.initial))
-    derivatives = builder.summed(builder.copy(full.derivatives, amounts))
+    slopes = builder.copy(full.derivatives, amounts)
+    for state in sorted(shares.followers):
+        [slopes[state]] = builder.copy([full.derivatives[state]], read)
+    derivatives = builder.summed(slopes)
     for lump, row in enumerate(builder.membership, len(frame.lone)):
         # An empty lump decays, since a state that never changes has no single steady state.
         unused = graph.apply("not", builder.total(list(row.values())))

@@ -24,7 +24,8 @@ class Rate:
     # The free parameters that it stands for, and those that still act on it as they act elsewhere too.
     replaces: tuple[str, ...]
     shared: tuple[str, ...]
-    # For the reference subject, at the priors' medians.
+    # For the reference subject: at the model's values, and with those it replaces at their priors' medians.
+    value: float
     median: float
     # By the delta method, and from draws. None unless all that it replaces have priors.
     cv: float | None
@@ -41,10 +42,12 @@ def rate_of(name: str, role: Role, shares: Shares, scenario: Scenario, seed: int
     """Shared parameters stay in the model with their own priors, so they add nothing to this one."""
     parameters, lump, replaces = shares.model.parameters, role.lump, role.own
     own = [position for position, parameter in enumerate(parameters) if parameter.name in replaces]
-    medians = prior_parameters(shares.model, 1, seed)
+    medians = shares.model.parameter_values()[None].copy()
+    value = float(shares.efflux(lump, scenario, medians)[0])
+    medians[:, own] = prior_parameters(shares.model, 1, seed)[:, own]
     median = float(shares.efflux(lump, scenario, medians)[0])
     if not own or not all(parameters[position].prior for position in own):
-        return Rate(name, lump, replaces, role.shared, median, None, None, None)
+        return Rate(name, lump, replaces, role.shared, value, median, None, None, None)
     steps = np.zeros((len(own), len(parameters)))
     steps[range(len(own)), own] = [
         _STEP * _spread(parameters[position], medians[0, position]) for position in own
@@ -57,15 +60,23 @@ def rate_of(name: str, role: Role, shares: Shares, scenario: Scenario, seed: int
     sampled_cv, sampled_median = float(sampled.std() / sampled.mean()), float(np.median(sampled))
     # Parameters can cancel, as a flow does that is also in the capacity.
     return Rate(
-        name, lump, replaces, role.shared, median, cv if cv > 1e-6 else None, sampled_cv, sampled_median
+        name,
+        lump,
+        replaces,
+        role.shared,
+        value,
+        median,
+        cv if cv > 1e-6 else None,
+        sampled_cv,
+        sampled_median,
     )
 
 
-def carried(rate: Rate, shares: Shares, scenario: Scenario, draws: Floats, medians: Floats) -> Floats:
+def carried(rate: Rate, shares: Shares, scenario: Scenario, draws: Floats) -> Floats:
     """The value of the rate that does what each draw of the parameters it replaces did."""
     replaced = [parameter.name in rate.replaces for parameter in shares.model.parameters]
-    held = shares.efflux(rate.lump, scenario, np.where(replaced, medians, draws))
-    return rate.median * shares.efflux(rate.lump, scenario, draws) / held
+    held = shares.efflux(rate.lump, scenario, np.where(replaced, shares.model.parameter_values(), draws))
+    return rate.value * shares.efflux(rate.lump, scenario, draws) / held
 
 
 def _spread(parameter: Parameter, median: float) -> float:

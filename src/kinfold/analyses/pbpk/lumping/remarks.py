@@ -13,7 +13,7 @@ from kinfold.analyses.pbpk.lumping.roles import Role
 from kinfold.analyses.pbpk.lumping.scenario import Pairs, Scenario, has_priors
 from kinfold.analyses.pbpk.lumping.scoring import Score
 from kinfold.analyses.pbpk.lumping.shares import Shares
-from kinfold.arrays import Floats
+from kinfold.arrays import Flags, Floats
 from kinfold.data.table import counted
 from kinfold.model import Model, Seen
 from kinfold.text import printable
@@ -70,16 +70,29 @@ def checked_ranges(model: Model, scenario: Scenario) -> dict[str, Seen]:
     return seen
 
 
-def error_warnings(score: Score, tolerance: float) -> Iterator[str]:
+def error_warnings(score: Score, at_values: Score, tolerance: float) -> Iterator[str]:
     if score.error > tolerance:
-        yield f"The mean error of {100 * score.error:.3g}% is above the tolerance of {100 * tolerance:g}%."
+        yield f"The mean error of {percent(score.error)} is above the tolerance of {100 * tolerance:g}%."
+    elif at_values.error > max(tolerance, 2 * score.error):
+        yield (
+            f"At the model's own values, the mean error is {percent(at_values.error)}. To choose lumps that "
+            "suit those values, move the priors to them or remove the priors."
+        )
     elif score.max_error > _LARGE_ERROR:
-        yield f"The mean error is small, but at some time and draw the error is {score.max_error:,.0%}."
+        yield f"The mean error is small, but at some time and draw the error is {percent(score.max_error)}."
 
 
-def lump_warnings(shares: Shares, names: Mapping[Lump, str], roles: Sequence[Role]) -> Iterator[str]:
+def percent(fraction: float | None) -> str:
+    return "" if fraction is None else f"{100 * fraction:.3g}%" if fraction < 1 else f"{fraction:,.0%}"
+
+
+def lump_warnings(
+    shares: Shares, names: Mapping[Lump, str], roles: Sequence[Role], reached: Flags
+) -> Iterator[str]:
     for role in roles:
         name = names[role.lump]
+        if idle := [shares.model.states[state].name for state in role.lump if not reached[state]]:
+            yield f"No dose in the table reaches {', '.join(idle)}, so {name} is unchecked for doses that do."
         if not shares.equal and not shares.follow_capacities(role.lump):
             cause = (
                 "are not at one concentration"
@@ -118,20 +131,21 @@ def rate_warnings(model: Model, rates: Sequence[Rate]) -> Iterator[str]:
             )
 
 
-def loss_warnings(model: Model, kept: Kept, medians: Floats) -> Iterator[str]:
+def loss_warnings(model: Model, kept: Kept, rates: Sequence[Rate], medians: Floats) -> Iterator[str]:
     for line in kept.lost_orders:
         yield f"'{line.text}' is left out, as it orders merged states."
     for name in kept.idle_effects:
         yield f"The random effect {name} acted only within a lump, and now does nothing. Remove it."
     if model.uncertainty:
         yield "The fit's uncertainty is not carried over. Fit the reduced model to get its own."
+    held = set(kept.fixed).difference(*(rate.replaces for rate in rates))
     moved = [
         parameter.name
         for parameter, median in zip(model.parameters, medians, strict=True)
-        if parameter.name in kept.fixed and abs(parameter.value - median) > _SAME_VALUE * abs(median)
+        if parameter.name in held and abs(parameter.value - median) > _SAME_VALUE * abs(median)
     ]
     if moved:
-        yield f"The lumps use the prior's median, not the model's value, for {', '.join(moved)}."
+        yield f"Fixed at the model's value, which is not the prior's median: {', '.join(moved)}."
 
 
 def _span(values: ArrayLike, unit: str | None) -> str:

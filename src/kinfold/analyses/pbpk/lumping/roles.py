@@ -1,6 +1,6 @@
 """What becomes of the parameters of a lump's members."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from kinfold.analyses.pbpk.lumping.partitions import Lump
@@ -70,25 +70,26 @@ def role_of(lump: Lump, anatomy: Anatomy, shares: Shares, outputs: tuple[str, ..
 def names_for(
     lumps: tuple[Lump, ...],
     anatomy: Anatomy,
+    labels: Sequence[str],
     imposed: Mapping[Lump, str],
     observed: frozenset[int],
     weights: Floats,
 ) -> dict[Lump, str]:
     """A lump is `central` if it is observed; otherwise it takes its members' names, stem, or largest.
 
-    The names are taken from then on.
+    `labels` are the user's names for the states. The names are taken from then on.
     """
     names = {lump: imposed.get(lump) or anatomy.states[lump[0]] for lump in lumps}
     for lump in lumps:
         if len(lump) > 1 and lump not in imposed:
-            members = [anatomy.states[state] for state in lump]
+            members = [labels[state] for state in lump]
             stems = {member.rstrip("0123456789_") for member in members}
-            largest = anatomy.states[max(lump, key=lambda state: weights[state])]
+            largest = labels[max(lump, key=lambda state: weights[state])]
             choices = [
                 *["central"] * (not observed.isdisjoint(lump)),
                 *["_".join(members)] * (len(lump) == 2 and observed.isdisjoint(lump)),
                 *(stem for stem in stems if len(stems) == 1 and len(stem) > 2),
-                f"{largest}_group",
+                f"{largest.removesuffix('_group')}_group",
             ]
             taken = {name.casefold() for name in (*anatomy.taken, *names.values())}
             names[lump] = anatomy.fresh(next((c for c in choices if c.casefold() not in taken), choices[-1]))

@@ -180,6 +180,12 @@ def read_by(model: Model, names: Iterable[str]) -> frozenset[int]:
     return frozenset[int]().union(*(reads[model.nodes_by_name[name]] for name in names))
 
 
+def timed_states(model: Model) -> set[int]:
+    """Those whose latest dose the model reads."""
+    nodes = model.equations.nodes
+    return {int(node.constant) for node in nodes if node.operation in ("last_dose", "since_dose")}
+
+
 def has_priors(model: Model) -> bool:
     return any(parameter.prior and not parameter.fixed for parameter in model.parameters)
 
@@ -200,6 +206,12 @@ def pairs_for(model: Model, scenario: Scenario, draws: int | None, seed: int) ->
     # Shifting by one after each common period meets every combination once.
     subject = (pair + pair // math.lcm(draws, len(subjects))) % len(subjects)
     return Pairs(prior_parameters(model, draws, seed)[pair % draws], subjects[subject], draws)
+
+
+def pairs_at_values(model: Model, scenario: Scenario, seed: int) -> Pairs:
+    """The model's own values, which need not be its priors' medians."""
+    pairs = pairs_for(model, scenario, 1, seed)
+    return replace(pairs, parameters=np.tile(model.parameter_values(), (len(pairs), 1)))
 
 
 def solve(

@@ -13,18 +13,15 @@ import numpy as np
 
 from kinfold.analyses.pbpk.lumping.balance import Balance
 from kinfold.analyses.pbpk.lumping.partitions import Lump
-from kinfold.analyses.pbpk.lumping.products import Product, common, constant, product_of
+from kinfold.analyses.pbpk.lumping.products import Product, common, constant, named, product_of
 from kinfold.analyses.pbpk.lumping.scenario import Scenario
 from kinfold.analyses.pbpk.lumping.terms import OUT, Anatomy
 from kinfold.arrays import Floats
-from kinfold.errors import AnalysisError, InputError
-from kinfold.model import Model, parse_model
+from kinfold.model import Model
 from kinfold.units import parse_unit
 
 # Levels closer than this are one level: flows that are given to three digits do not balance better.
 _SAME_LEVEL = 0.01
-# A state that the scenario never reaches has this share of the smallest other weight.
-_UNREACHED = 1e-6
 
 
 @dataclass(frozen=True)
@@ -33,6 +30,8 @@ class Shares:
     model: Model
     # Whether flows see equal shares instead, as under the Moore-Penrose inverse.
     equal: bool
+    # Lone states that exchange nothing. They read members as outputs do, and not as flows do.
+    followers: frozenset[int]
     # Per state. A scale takes the capacity's node to `unit`; a state without a capacity has 1 of that unit.
     capacities: tuple[Product | None, ...]
     capacity_nodes: tuple[int | None, ...]
@@ -81,7 +80,14 @@ class Shares:
         return all(self.capacities[state] for state in lump) and len({self.levels[s] for s in lump}) == 1
 
 
-def shares_of(anatomy: Anatomy, scenario: Scenario, balance: Balance, medians: Floats, equal: bool) -> Shares:
+def shares_of(
+    anatomy: Anatomy,
+    scenario: Scenario,
+    balance: Balance,
+    medians: Floats,
+    equal: bool,
+    followers: frozenset[int],
+) -> Shares:
     found = [_capacity(anatomy, state) for state in anatomy.states]
     model = _probed(anatomy, found)
     nodes = _nodes(model)
@@ -103,6 +109,7 @@ def shares_of(anatomy: Anatomy, scenario: Scenario, balance: Balance, medians: F
     return Shares(
         model,
         equal,
+        followers,
         tuple(capacity if state in capacity_nodes else None for state, capacity in enumerate(found)),
         tuple(capacity_nodes.get(state) for state in range(len(found))),
         tuple(scales.tolist()),
@@ -117,7 +124,12 @@ def shares_of(anatomy: Anatomy, scenario: Scenario, balance: Balance, medians: F
 
 def _capacity(anatomy: Anatomy, state: str) -> Product | None:
     """What the state is divided by wherever it drives a flow: v * kb in q * state / (v * kb)."""
-    terms = [term for term in anatomy.terms if term.state == state]
+    # A lump of an earlier reduction has it by name, and its rate acts as a change of capacity would.
+    capacity, usual, efflux = (f"{kind}_{state}" for kind in ("capacity", "physiological", "efflux"))
+    if capacity in anatomy.definitions and not anatomy.is_moving(capacity):
+        has_rate = {usual, efflux} <= anatomy.definitions.keys()
+        return named(capacity) * (named(usual) / named(efflux) if has_rate else Product())
+    terms = [term for term in anatomy.terms if term.state == state and not anatomy.is_reading(term)]
     driven = [term.factors for term in terms if term.target != OUT] or [term.factors for term in terms]
     # A rate constant may be defined as q / v.
     opened = [Product() for _ in driven]
@@ -130,17 +142,11 @@ def _capacity(anatomy: Anatomy, state: str) -> Product | None:
 
 
 def _probed(anatomy: Anatomy, capacities: list[Product | None]) -> Model:
-    """The language works out the units of these expressions, as it will in the reduced model."""
     unit = f" [{anatomy.rate_unit}]" if anatomy.rate_unit else ""
-    lines = [
-        *(line.text for line in anatomy.lines),
-        *(f"capacity__{state} = {each.text}" for state, each in enumerate(capacities) if each),
-        *(f"transfer__{count}{unit} = {term.factors.text}" for count, term in enumerate(anatomy.transfers)),
-    ]
-    try:
-        return parse_model("\n".join(lines), anatomy.model.name)
-    except InputError as error:
-        raise AnalysisError(f"The flows cannot be taken apart into rate constants.\n{error}") from None
+    return anatomy.probed(
+        {f"capacity__{state}": each.text for state, each in enumerate(capacities) if each}
+        | {f"transfer__{count}{unit}": term.factors.text for count, term in enumerate(anatomy.transfers)}
+    )
 
 
 def _nodes(model: Model) -> list[int]:
@@ -151,11 +157,9 @@ def _nodes(model: Model) -> list[int]:
 
 def _levels(exposures: Floats, sizes: Floats, with_capacity: list[int]) -> tuple[float, ...]:
     levels = exposures / sizes
-    known = sorted((state for state in with_capacity if levels[state] > 0), key=lambda state: levels[state])
+    known = sorted(with_capacity, key=lambda state: levels[state])
     for lower, state in pairwise(known):
         if levels[state] < levels[lower] * (1 + _SAME_LEVEL):
             levels[state] = levels[lower]
-    levels /= Counter(levels[known].tolist()).most_common(1)[0][0] if known else levels.max() or 1
-    levels[[state for state in with_capacity if state not in known]] = 1
-    levels[levels <= 0] = _UNREACHED * (levels * sizes).min(initial=1, where=levels > 0)
+    levels /= Counter(levels[known].tolist()).most_common(1)[0][0] if known else levels.max()
     return tuple(float(f"{level:.6g}") for level in levels)

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from graphlib import TopologicalSorter
 
-from kinfold.analyses.pbpk.lumping.products import Product, product_of
-from kinfold.model import Model
+from kinfold.analyses.pbpk.lumping.products import Product, difference, product_of, summands
+from kinfold.errors import AnalysisError, InputError
+from kinfold.model import Model, parse_model
 from kinfold.model.lines import Expression, Line, lines_of
 from kinfold.units import parse_unit
 
@@ -59,6 +60,10 @@ class Anatomy:
         self.flows = [(line, self._terms(line)) for line in self.lines if line.kind in ("flow", "derivative")]
         self.terms = [term for _, terms in self.flows for term in terms]
         self._units = {state.name: parse_unit(state.unit or "1") for state in model.states}
+        self._feeds = {
+            state: [term.target for term in self.terms if term.state == state] for state in self.states
+        }
+        self._readings = {term for term in self.terms if self._takes_nothing(term)}
         # First-order movements from one state into another. In a derivative, the source is `out`.
         self.transfers = [term for term in self.terms if self.is_transfer(term)]
 
@@ -78,7 +83,30 @@ class Anatomy:
         if not term.state or term.source not in (term.state, OUT) or term.target in (term.state, OUT):
             return False
         source, target = self._units[term.state], self._units[term.target]
-        return (source.scale, source.dimension) == (target.scale, target.dimension)
+        is_alike = (source.scale, source.dimension) == (target.scale, target.dimension)
+        return is_alike and not self.is_reading(term)
+
+    def is_reading(self, term: Term) -> bool:
+        """Whether a state drives another and loses nothing by it, as it does an effect compartment."""
+        return term in self._readings
+
+    def followers(self) -> set[int]:
+        """States that exchange nothing with any other, such as an AUC or a response."""
+        exchanging = {end for term in self.transfers for end in (term.state, term.target)}
+        for term in paired(self.terms):
+            if OUT not in (term.source, term.target):
+                exchanging |= {term.source, term.target}
+        return {position for position, state in enumerate(self.states) if state not in exchanging}
+
+    def probed(self, definitions: Mapping[str, str]) -> Model:
+        """With more definitions, whose units the language works out as it will in the reduced model."""
+        lines = [line.text for line in self.lines] + [
+            f"{name} = {text}" for name, text in definitions.items()
+        ]
+        try:
+            return parse_model("\n".join(lines), self.model.name)
+        except InputError as error:
+            raise AnalysisError(f"The flows cannot be taken apart into rate constants.\n{error}") from None
 
     def behind(self, names: Iterable[str]) -> set[str]:
         return reached(self.uses, names)
@@ -92,6 +120,21 @@ class Anatomy:
         }
         return expression.substituted({**through, **states})
 
+    def _takes_nothing(self, gain: Term) -> bool:
+        """A gain is paid for if the state has a loss with a factor of it, or gets the substance back."""
+        if not gain.state or gain.source != OUT or gain.target == gain.state:
+            return False
+        losses = [term for term in self.terms if (term.source, term.target) == (gain.state, OUT)]
+        if losses and gain.state in reached(self._feeds, [gain.target]):
+            return False
+        names = Product(gain.factors.above).expression.names
+        return not any(
+            gain.factors.same_as(loss.factors)
+            or set(gain.factors.above) & set(loss.factors.above)
+            or self.behind(Product(loss.factors.above).expression.names).intersection(names)
+            for loss in losses
+        )
+
     def _moves(self, expression: Expression) -> bool:
         return not self._moving.isdisjoint(expression.names)
 
@@ -100,8 +143,9 @@ class Anatomy:
         forwards = Term(line.source, line.target, Product(), None)
         backwards = Term(line.target, line.source, Product(), None)
         return [
-            replace(forwards if sign > 0 else backwards, factors=factors, state=state)
+            replace(forwards if sign > 0 else backwards, factors=part, state=state)
             for sign, factors, state in self._split(line.expression)
+            for part in (summands(factors) if state and line.kind == "derivative" else [factors])
         ]
 
     def _split(self, expression: Expression) -> list[_Part]:
@@ -125,9 +169,38 @@ class Anatomy:
             scale = product_of(replace(expression, operands=(Product().expression, operands[1])))
             return [(sign, factors * scale, state) for sign, factors, state in self._split(operands[0])]
         if word == "*" and not self._moves(operands[0]):
-            scale = product_of(operands[0])
-            return [(sign, scale * factors, state) for sign, factors, state in self._split(operands[1])]
+            flip, scale = _signed(operands[0])
+            return [
+                (flip * sign, scale * factors, state) for sign, factors, state in self._split(operands[1])
+            ]
         return whole
+
+
+def _signed(expression: Expression) -> tuple[int, Product]:
+    """With a leading minus taken out, as in -cl / v."""
+    sign, product = 1, product_of(expression)
+    for factor in product.above:
+        if factor.kind == "operator" and factor.word == "-" and len(factor.operands) == 1:
+            sign, product = -sign, product / Product((factor,)) * product_of(factor.operands[0])
+    return sign, product
+
+
+def as_flows(terms: Iterable[Term], anatomy: Anatomy) -> list[Term]:
+    """Every transfer leaves its state. Where no loss matches it, the state's other losses are less by it."""
+    joined = paired(terms)
+    for state in anatomy.states:
+        own = [term for term in joined if term.state == state]
+        gains = [term for term in own if term.source == OUT and anatomy.is_transfer(term)]
+        losses = [term for term in own if (term.source, term.target) == (state, OUT)]
+        if gains and losses:
+            rest = difference([term.factors for term in losses], [term.factors for term in gains])
+            joined = [
+                replace(term, source=state) if term in gains else term
+                for term in joined
+                if term not in losses
+            ]
+            joined.append(Term(state, OUT, rest, state))
+    return joined
 
 
 def paired(terms: Iterable[Term]) -> list[Term]:

@@ -7,12 +7,11 @@ from kinfold.analyses.pbpk.lumping.formulas import WIDTH, Formulas, bracketed
 from kinfold.analyses.pbpk.lumping.keeping import Kept
 from kinfold.analyses.pbpk.lumping.partitions import Lump
 from kinfold.analyses.pbpk.lumping.rates import Rate
-from kinfold.arrays import Floats
 from kinfold.model.lexer import quote
 from kinfold.model.printing import number_text
 
 
-def text_of(formulas: Formulas, kept: Kept, medians: Floats, preamble: Iterable[str]) -> str:
+def text_of(formulas: Formulas, kept: Kept, preamble: Iterable[str]) -> str:
     anatomy, name = formulas.anatomy, formulas.anatomy.model.name
 
     def texts(*kinds: str) -> list[str]:
@@ -31,7 +30,7 @@ def text_of(formulas: Formulas, kept: Kept, medians: Floats, preamble: Iterable[
         [*texts("covariate"), *kept.modules],
         texts("param", "value"),
         [text for rate in formulas.rates.values() for text in _rate(formulas, rate)],
-        list(_constants(formulas, kept, medians)),
+        list(_constants(formulas, kept)),
         texts("random", "correlation", "prior", "order"),
         definitions(moving=False),
         *([*_comment(_described(formulas, lump)), *block] for lump, block in blocks.items() if len(lump) > 1),
@@ -47,18 +46,16 @@ def _rate(formulas: Formulas, rate: Rate) -> list[str]:
     said = f"The efflux of {formulas.names[rate.lump]} in the reference subject"
     said += f", in place of {', '.join(rate.replaces)}." if rate.replaces else "."
     said += f" It is also changed by {', '.join(rate.shared)}." if rate.shared else ""
-    median = number_text(rate.median)
-    text = f"param {rate.name} = {median}{bracketed(formulas.anatomy.rate_unit)} > 0"
-    text += f" ~ lognormal(median={median}, cv={number_text(rate.cv)})" if rate.cv else ""
+    text = f"param {rate.name} = {number_text(rate.value)}{bracketed(formulas.anatomy.rate_unit)} > 0"
+    text += f" ~ lognormal(median={rate.median:.12g}, cv={rate.cv:.12g})" if rate.cv else ""
     return [*_comment(said), text if rate.replaces else f"{text} fixed"]
 
 
-def _constants(formulas: Formulas, kept: Kept, medians: Floats) -> Iterator[str]:
+def _constants(formulas: Formulas, kept: Kept) -> Iterator[str]:
     if kept.fixed:
-        yield from _comment("Parameters of merged states, held at their priors' medians where they had any.")
-    for parameter, median in zip(formulas.anatomy.model.parameters, medians, strict=True):
-        # A median has been through a logarithm, which leaves noise in its last digit.
-        value = number_text(float(f"{median:.15g}"))
+        yield from _comment("Parameters of merged states, held at the full model's values.")
+    for parameter in formulas.anatomy.model.parameters:
+        value = number_text(parameter.value)
         if parameter.name in kept.fixed and parameter.name in kept.in_modules:
             yield f"value {parameter.name} = {value} fixed"
         elif parameter.name in kept.fixed:
