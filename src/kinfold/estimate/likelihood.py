@@ -27,10 +27,13 @@ def observation_arguments(engine: Engine) -> dict[str, object]:
 
 
 class Scorer:
-    """Adds rows to a deviance. `terms` and `weights` are the latest row's share of the information."""
+    """Adds rows to a deviance. `terms` and `weights` are the latest row's share of the information.
 
-    def __init__(self, deviance: jit.Array, censored: bool) -> None:
-        self.deviance, self.censored = deviance, censored
+    A job with observations of its own finds them `shift` places on in `lower` and `upper`.
+    """
+
+    def __init__(self, deviance: jit.Array, censored: bool, shift: jit.Value | int = 0) -> None:
+        self.deviance, self.censored, self.shift = deviance, censored, shift
         self.terms = jit.Array(2)
         self.weights = jit.Cells(2)
 
@@ -39,7 +42,7 @@ class Scorer:
         number = jit.Buffer("observation", "int32")[step]
         endpoints = walk.plan.equations.endpoints
         with jit.when(number >= 0):
-            bounds = jit.Buffer("lower")[number], jit.Buffer("upper")[number]
+            bounds = jit.Buffer("lower")[number + self.shift], jit.Buffer("upper")[number + self.shift]
             chosen = jit.Buffer("endpoint", "int32")[number]
             for position, endpoint in enumerate(endpoints):
                 with jit.when(chosen.equals(position) if len(endpoints) > 1 else jit.TRUE):
@@ -77,7 +80,7 @@ class Scorer:
             deviance, location, log_scale = (
                 jit.where(certain, 0, x) for x in (either.value, location, log_scale)
             )
-            # Only the searches use this weight: a row that was expected to be censored tells little.
+            # No objective uses this weight: a row that was expected to be censored tells little.
             share = jit.where(measured, 1, 1 - jit.exp(-deviance / 2))
         require(jit.finite(deviance), Status.NOT_FINITE)
         self.deviance[0] += deviance
@@ -100,9 +103,9 @@ class Sums:
 
 
 class Likelihood:
-    def __init__(self, sums: Sums, directions: jit.Directions, censored: bool) -> None:
+    def __init__(self, sums: Sums, directions: jit.Directions, censored: bool, shift: jit.Value) -> None:
         self.sums, self.directions = sums, directions
-        self.scorer = Scorer(sums.deviance, censored)
+        self.scorer = Scorer(sums.deviance, censored, shift)
         self.terms, self.weights = self.scorer.terms, self.scorer.weights
         self.slopes = [jit.Array(directions.first_capacity) for _ in range(2)]
 
@@ -115,7 +118,8 @@ class Likelihood:
                     self._add_log_determinant_slopes(inverse)
 
     def _add_information(self) -> None:
-        weights = self.weights.get()
+        weights = list(self.weights.get())
+        weights[_LOG_SCALE] *= jit.real(jit.size("scale_informs"))
         for a in jit.count(self.directions.first):
             for term, slopes in enumerate(self.slopes):
                 slopes[a] = jit.derivative(self.terms, term, a)

@@ -61,6 +61,16 @@ class Modes:
             getattr(self, field.name)[jobs] = getattr(other, field.name)[chosen]
 
 
+@dataclass(frozen=True)
+class Levels:
+    """Observations to score in place of the table's, in the form of `observation_arguments`."""
+
+    lower: Floats
+    upper: Floats
+    # Per job: what to add to an observation's number in the table to find it here.
+    shifts: Indices
+
+
 class ModeFinder:
     def __init__(self, engine: Engine, use_expected: bool) -> None:
         self.engine = engine
@@ -79,8 +89,15 @@ class ModeFinder:
         directions: Indices,
         tolerance: float,
         fell_back: Flags | None = None,
+        levels: Levels | None = None,
+        second_order: bool = True,
+        scale_informs: bool = True,
     ) -> Modes:
-        """Search until l is expected to fall by less than `tolerance`. If that is infinite, do not move."""
+        """Search until l is expected to fall by less than `tolerance`. If that is infinite, do not move.
+
+        Without `second_order`, K, `mixed` and the slopes of log det H are left out. Without `scale_informs`,
+        H lacks what the size of the residual error says about the random effects.
+        """
         jobs, n, m = len(subjects), len(root), len(directions)
         shapes = [(n,), (), (n + m,), (n + m, n + m), (n, m), (n, n), (), (n + m,), (n, n), (), ()]
         outputs = {name: np.zeros((*shape, jobs)) for name, shape in zip(_OUTPUTS, shapes, strict=True)}
@@ -88,7 +105,10 @@ class ModeFinder:
             **job_rows("parameters", parameters, jobs, self.engine.equations.parameter_count),
             **job_rows("start", start, jobs, n),
             **self._observations,
+            **({"shifts": np.zeros(jobs, np.int32)} if levels is None else vars(levels)),
             **outputs,
+            "second_order": int(second_order),
+            "scale_informs": int(scale_informs),
             "root": np.ascontiguousarray(root),
             "directions": directions,
             "job_count": jobs,
@@ -123,7 +143,8 @@ def _kernel(plan: Plan, censored: bool, use_expected: bool) -> None:
 
     for trial in jit.repeat_while(lambda: finished.value.equals(0), MOST_TRIALS + 1):
         last_pass = 1 - jit.highest(search.going.value)
-        directions = jit.Directions(n + (everything - n) * last_pass, n * last_pass, everything, n)
+        paired = n * last_pass * jit.size("second_order")
+        directions = jit.Directions(n + (everything - n) * last_pass, paired, everything, n)
         with jit.when((search.going.value > 0) | ((last_pass > 0) & search.started)):
             with jit.when(last_pass > 0):
                 inverse.copy_from(search.information)
@@ -132,7 +153,7 @@ def _kernel(plan: Plan, censored: bool, use_expected: bool) -> None:
             with jit.differentiating(directions):
                 parameters, effects = _start_pass(plan, job, values, search.trial, root, sums, directions)
                 walk = Walk(plan, job, parameters, effects, plan.equations.endpoint_nodes, order=2)
-                likelihood = Likelihood(sums, directions, censored)
+                likelihood = Likelihood(sums, directions, censored, jit.Buffer("shifts", "int32")[job])
                 for position in walk.steps():
                     likelihood.add(walk, position, inverse if use_expected else None)
                 deviance.value = sums.deviance[0]

@@ -3,6 +3,6 @@
 from kinfold.estimate.individual.cloud import Cloud
 from kinfold.estimate.individual.importance import posterior_of
 from kinfold.estimate.individual.patients import Patients
-from kinfold.estimate.individual.peaks import Peaks, find_peaks
+from kinfold.estimate.individual.peaks import Peaks, find_peaks, modes_given
 
-__all__ = ["Cloud", "Patients", "Peaks", "find_peaks", "posterior_of"]
+__all__ = ["Cloud", "Patients", "Peaks", "find_peaks", "modes_given", "posterior_of"]

@@ -5,6 +5,8 @@ A point u is a subject's standardised random effects: its prior is standard norm
 
 import functools
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +16,10 @@ from kinfold.data import Events
 from kinfold.engine.events import Walk, current_job
 from kinfold.engine.plan import Plan
 from kinfold.engine.predictions import job_rows, read_row
-from kinfold.estimate.fitting import engine_to_fit, log_jacobians
+from kinfold.estimate.fitting import engine_to_fit, log_jacobians, needs_exact_hessian
+from kinfold.estimate.laplace import log_determinant
 from kinfold.estimate.likelihood import Scorer, observation_arguments
-from kinfold.estimate.modes import ModeFinder, Modes
+from kinfold.estimate.modes import Levels, ModeFinder, Modes
 from kinfold.estimate.objective import SEARCH_TOLERANCE
 from kinfold.estimate.space import Space
 from kinfold.estimate.starts import observation_counts
@@ -31,9 +34,11 @@ class Patients:
         population = space.population(space.start)
         assert population is not None, "the model has checked its correlations"
         self.parameters, self.root = model.parameter_values(), population.root
+        self.sds: Floats = np.array([effect.sd for effect in model.effects], float)[engine.layout.effect]
         # (subjects, entries): the effects that a subject has, and that are not switched off.
         self.varying: Flags = engine.layout.present & self.root.any(1)
         self.counts = observation_counts(engine)
+        self._exact = needs_exact_hessian(engine)
         self._finder = ModeFinder(engine, use_expected=False)
         self._observations = observation_arguments(engine)
 
@@ -57,19 +62,65 @@ class Patients:
         censored = bool(self.engine.schedule.observations.censoring.any())
         return np.where(self.engine.run(_kernel, (censored,), subjects, arguments).status, np.inf, found)
 
+    def observations_of(self, subject: int) -> slice:
+        """Its place in `Schedule.observations`."""
+        schedule = self.engine.schedule
+        return slice(*np.searchsorted(schedule.observations.step, schedule.starts[subject : subject + 2]))
+
+    def objectives(self, modes: Modes) -> Floats:
+        """Each subject's share of the objective that `fit` reports."""
+        return modes.deviance + (log_determinant(modes) if self._exact else modes.expected_log_determinant)
+
     def search(self, subjects: Indices, starts: Floats) -> Modes:
         """The nearest mode from each start."""
+        return self._search(subjects, self.root, starts, SEARCH_TOLERANCE, second_order=self._exact)
+
+    def search_given(
+        self, subject: int, values: Floats, ridge: float
+    ) -> Callable[[Indices, Floats], tuple[Floats, Floats]]:
+        """A search in which each row of `values` stands for the subject's measured DV; censored ones stay.
+
+        It takes rows and starts, and gives points and their deviances, in which the prior counts `ridge`
+        times. Where a search fails, the deviance is infinite.
+        """
+        own, stretch = self.observations_of(subject), math.sqrt(ridge)
+        measured = self.engine.schedule.observations.censoring[own] == 0
+        with np.errstate(divide="ignore", invalid="ignore"):
+            scored = np.where(self.engine.logged[own][measured], np.log(values), values)
+        lower, upper = (
+            np.tile(np.asarray(self._observations[end])[own], (len(values), 1)) for end in ("lower", "upper")
+        )
+        lower[:, measured] = upper[:, measured] = scored
+
+        def search(rows: Indices, starts: Floats) -> tuple[Floats, Floats]:
+            levels = Levels(lower, upper, (rows * len(measured) - own.start).astype(np.int32))
+            subjects, root = np.full(len(rows), subject, np.int32), self.root / stretch
+            found = self._search(subjects, root, starts * stretch, _ROUGH, levels=levels, second_order=False)
+            return found.point / stretch, np.where(found.status, np.inf, found.deviance)
+
+        return search
+
+    def linearised_variances(self, points: Floats) -> Floats:
+        """(subjects, entries): each effect's posterior variance, were the model linear around these points.
+
+        The residual variance is held at its value there. NaN where the model fails.
+        """
+        everyone = self.engine.everyone
+        found = self._search(everyone, self.root, points, math.inf, second_order=False, scale_informs=False)
+        variances = ((self.root @ found.expected_inverse) * self.root).sum(2)
+        return np.where(found.status[:, None], np.nan, variances)
+
+    def _search(
+        self, subjects: Indices, root: Floats, starts: Floats, tolerance: float, **options: Any
+    ) -> Modes:
         return self._finder(
-            subjects,
-            self.parameters,
-            self.root,
-            starts,
-            directions=_NO_PARAMETERS,
-            tolerance=SEARCH_TOLERANCE,
+            subjects, self.parameters, root, starts, directions=_NO_PARAMETERS, tolerance=tolerance, **options
         )
 
 
 _NO_PARAMETERS = np.empty(0, np.int32)
+# It leaves a mode within a hundredth of a posterior SD, which no regression on modes can tell.
+_ROUGH = 1e-5
 
 
 @functools.lru_cache(maxsize=64)

@@ -1,0 +1,143 @@
+"""The result of `individual`. Its records and its table are built on first use."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from kinfold.analyses.dosing.individual_estimates import Findings
+from kinfold.api.individual_records import Patient, patient_records
+from kinfold.api.records import plain
+from kinfold.api.results import Result
+from kinfold.api.summary import Grid, Summary
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MOST_SHOWN, _MOST_REPORTED = 10, 200
+_EFFECT_HEADINGS = ("random effect", "MAP", "mean", "SD", "95%", "de-shrunk", "its 95%", "shrinkage")
+_PARAMETER_HEADINGS = ("parameter", "at the MAP", "median", "95%", "de-shrunk", "its 95%", "unit")
+_NUMBERS = (
+    *("map", "mean", "sd", "median", "lower", "upper"),
+    *("deshrunk", "deshrunk_lower", "deshrunk_upper", "shrinkage"),
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Individuals(Result):
+    _KEYS: ClassVar[tuple[str, ...]] = ("estimates", "converged", "ofv", "conversions", "subjects")
+
+    _findings: Findings
+
+    @property
+    def estimates(self) -> str:
+        return self._findings.request.estimates
+
+    @property
+    def converged(self) -> bool:
+        """False if some patient has a `reason` in place of estimates."""
+        return not self._findings.reasons
+
+    @property
+    def ofv(self) -> float:
+        """The sum over the patients who have estimates."""
+        return float(np.nansum(self._findings.objectives))
+
+    @property
+    def conversions(self) -> list[str]:
+        return [*self.model.conversions, *self._findings.patients.events.conversions]
+
+    @cached_property
+    def subjects(self) -> Mapping[str, Patient]:
+        return patient_records(self._findings)
+
+    @cached_property
+    def table(self) -> "pd.DataFrame":
+        """A row for each patient and random effect, occasion by occasion, and individual parameter."""
+        import pandas as pd
+
+        rows = [{"ID": key, **row} for key, patient in self.subjects.items() for row in _rows(patient)]
+        frame = pd.DataFrame(rows, columns=["ID", "name", "occasion", *_NUMBERS, "unit", "reason"])
+        return frame.astype({"occasion": "Int64", **dict.fromkeys(_NUMBERS, float)})
+
+    def _table(self, name: str) -> "pd.DataFrame":
+        return self.table
+
+    def _report(self) -> str:
+        from kinfold.report.patients import patients_report
+
+        grids = {
+            key: (_facts(patient), [(grid.header, grid.rows) for grid in _grids(patient)])
+            for key, patient in list(self.subjects.items())[:_MOST_REPORTED]
+        }
+        return patients_report(self._findings, grids, self.warnings, plain(self.provenance))
+
+    def _summary(self) -> Summary:
+        grids = []
+        for key, patient in list(self.subjects.items())[:_MOST_SHOWN]:
+            grids += [Grid((), [(f"ID {key}", _facts(patient))]), *_grids(patient)]
+        if (others := len(self.subjects) - _MOST_SHOWN) > 0:
+            grids.append(Grid((), [(f"And {others:,} more: see --out or --json.",)]))
+        count, failed = len(self.subjects), len(self._findings.reasons)
+        title = f"{self.name}: individual estimates for {count:,} patient{'s' * (count > 1)}"
+        return Summary(title + f", of whom {failed:,} FAILED" * bool(failed), grids, self.warnings)
+
+
+def _rows(patient: Patient) -> Iterator[dict[str, Any]]:
+    if patient.reason:
+        yield {"reason": patient.reason}
+    for name, modes in (patient.map or {}).items():
+        for occasion in range(len(modes)) if isinstance(modes, list) else [None]:
+            own = {
+                key: patient[key][name] if occasion is None else patient[key][name][occasion]
+                for key in ("map", "mean", "sd", "interval", "deshrunk", "deshrunk_interval", "shrinkage")
+                if patient[key]
+            }
+            ends = _deshrunk_ends(own.pop("deshrunk_interval", None))
+            number = None if occasion is None else occasion + 1
+            yield {"name": name, "occasion": number, **own.pop("interval", {}), **own, **ends}
+    for name, parameter in (patient.parameters or {}).items():
+        yield {"name": name, **parameter, **_deshrunk_ends(parameter.deshrunk_interval)}
+
+
+def _deshrunk_ends(interval: Mapping[str, float] | None) -> dict[str, float]:
+    return {f"deshrunk_{end}": interval[end] for end in ("lower", "upper")} if interval else {}
+
+
+def _facts(patient: Patient) -> str:
+    if patient.reason:
+        return f"No estimate. {patient.reason}"
+    if not patient.levels:
+        return "No level, so these are the population's values."
+    facts = [f"{patient.levels:,} level{'s' * (patient.levels > 1)}", f"OFV {patient.ofv:.3f}"]
+    if patient.effective_size:
+        facts.append(f"{patient.effective_size:,.0f} effective draws")
+    if patient.modes:
+        facts.append(f"modes with {', '.join(f'{mode.share:.0%}' for mode in patient.modes)}")
+    return "; ".join(facts)
+
+
+def _grids(patient: Patient) -> Iterator[Grid]:
+    effects, parameters = [], []
+    for row in _rows(patient):
+        if "name" not in row:
+            return
+        form = "{:z.3f}" if "occasion" in row else "{:.4g}"
+        cells = {key: form.format(row[key]) for key in _NUMBERS if row.get(key) is not None}
+        point, interval, corrected, its_interval = (
+            " to ".join(cells[key] for key in keys if key in cells)
+            for keys in (["map"], ["lower", "upper"], ["deshrunk"], ["deshrunk_lower", "deshrunk_upper"])
+        )
+        if "occasion" in row:
+            name = row["name"] + (f" #{row['occasion']}" if row["occasion"] else "")
+            moments = cells.get("mean"), cells.get("sd")
+            shrinkage = "" if row["shrinkage"] is None else f"{row['shrinkage']:.0%}"
+            effects.append((name, point, *moments, interval, corrected, its_interval, shrinkage))
+        else:
+            middle = point, cells.get("median"), interval
+            parameters.append((row["name"], *middle, corrected, its_interval, row["unit"]))
+    for headings, rows in ((_PARAMETER_HEADINGS, parameters), (_EFFECT_HEADINGS, effects)):
+        if filled := [k for k, column in enumerate(zip(*rows, strict=True)) if any(column)]:
+            yield Grid([headings[k] for k in filled], [[each[k] or "" for k in filled] for each in rows])
