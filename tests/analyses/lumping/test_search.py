@@ -8,7 +8,7 @@ import kinfold
 from kinfold.analyses.pbpk.lumping import Constraints, Request, scenario_of
 from kinfold.analyses.pbpk.lumping.choosing import prepare
 from kinfold.analyses.pbpk.lumping.partitions import Allowed, partition_of
-from kinfold.analyses.pbpk.lumping.terms import Anatomy
+from kinfold.analyses.pbpk.terms import Anatomy
 from kinfold.data import read_events
 from kinfold.errors import AnalysisError, InputError
 from kinfold.jit import Machine

@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kinfold.analyses.pbpk.lumping.products import Product, product_of
-from kinfold.analyses.pbpk.lumping.terms import OUT, Anatomy, reached
+from kinfold.analyses.pbpk.products import Product, product_of
+from kinfold.analyses.pbpk.terms import OUT, Anatomy, reached
 from kinfold.analyses.pbpk.values import named_values, with_definitions
 from kinfold.data import Events
 from kinfold.errors import InputError

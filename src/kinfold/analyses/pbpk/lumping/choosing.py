@@ -10,7 +10,7 @@ from kinfold.analyses.pbpk.lumping.scenario import Scenario, pairs_for, solve
 from kinfold.analyses.pbpk.lumping.scoring import Criterion, Judge
 from kinfold.analyses.pbpk.lumping.search import Ranking, Search
 from kinfold.analyses.pbpk.lumping.shares import shares_of
-from kinfold.analyses.pbpk.lumping.terms import Anatomy
+from kinfold.analyses.pbpk.terms import Anatomy
 from kinfold.errors import AnalysisError, InputError
 
 # The default tolerance for choosing a size, and the error that is warned of where the user chose it.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from kinfold.analyses.pbpk.lumping.balance import Balance
 from kinfold.analyses.pbpk.lumping.partitions import Allowed, Lump, partition_of
 from kinfold.analyses.pbpk.lumping.scenario import Scenario, read_by, timed_states
-from kinfold.analyses.pbpk.lumping.terms import Anatomy
+from kinfold.analyses.pbpk.terms import Anatomy
 from kinfold.errors import InputError
 from kinfold.model import Model
 from kinfold.model.faults import suggestion

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from kinfold.analyses.pbpk.lumping.partitions import Lump
-from kinfold.analyses.pbpk.lumping.products import Product, constant, named, product_of, sum_of
 from kinfold.analyses.pbpk.lumping.rates import Rate
 from kinfold.analyses.pbpk.lumping.shares import Shares
-from kinfold.analyses.pbpk.lumping.terms import OUT, Anatomy, Term, as_flows
+from kinfold.analyses.pbpk.products import Product, constant, named, product_of, sum_of
+from kinfold.analyses.pbpk.terms import OUT, Anatomy, Term, as_flows
 from kinfold.model.lines import Expression, Line
 
 WIDTH = 110

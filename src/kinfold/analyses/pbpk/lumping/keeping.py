@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from kinfold.analyses.pbpk.lumping.formulas import Formulas
 from kinfold.analyses.pbpk.lumping.partitions import Lump
-from kinfold.analyses.pbpk.lumping.terms import reached
+from kinfold.analyses.pbpk.terms import reached
 from kinfold.model.lines import Line
 
 _DYNAMICS = ("state", "flow", "derivative", "dose", "observe")

@@ -16,8 +16,8 @@ from kinfold.analyses.pbpk.lumping.roles import names_for, role_of
 from kinfold.analyses.pbpk.lumping.scenario import Pairs, Scenario, pairs_at_values, read_by, solve
 from kinfold.analyses.pbpk.lumping.scoring import Score
 from kinfold.analyses.pbpk.lumping.search import Ranking
-from kinfold.analyses.pbpk.lumping.terms import Anatomy
 from kinfold.analyses.pbpk.lumping.writing import text_of
+from kinfold.analyses.pbpk.terms import Anatomy
 from kinfold.errors import AnalysisError, InputError
 from kinfold.model import Model
 from kinfold.model.lines import Expression

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from kinfold.analyses.pbpk.lumping.partitions import Lump
 from kinfold.analyses.pbpk.lumping.shares import Shares
-from kinfold.analyses.pbpk.lumping.terms import OUT, Anatomy, Term
+from kinfold.analyses.pbpk.terms import OUT, Anatomy, Term
 from kinfold.arrays import Floats
 
 # Members with up to this share of an observed lump have their parameters fixed, as the lungs' are in blood.

@@ -13,9 +13,9 @@ import numpy as np
 
 from kinfold.analyses.pbpk.lumping.balance import Balance
 from kinfold.analyses.pbpk.lumping.partitions import Lump
-from kinfold.analyses.pbpk.lumping.products import Product, common, constant, named, product_of
 from kinfold.analyses.pbpk.lumping.scenario import Scenario
-from kinfold.analyses.pbpk.lumping.terms import OUT, Anatomy
+from kinfold.analyses.pbpk.products import Product, common, constant, named, product_of
+from kinfold.analyses.pbpk.terms import OUT, Anatomy
 from kinfold.arrays import Floats
 from kinfold.model import Model
 from kinfold.units import parse_unit

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from kinfold.analyses.pbpk.lumping.products import Product
+from kinfold.analyses.pbpk.products import Product
 from kinfold.analyses.pbpk.scaling.exponents import AMOUNT_RATE, COMPARING, JOINING, Exponents, plain_power
 from kinfold.analyses.pbpk.scaling.responses import Responses
 from kinfold.analyses.pbpk.scaling.system import System

@@ -9,9 +9,9 @@ from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator
 from fractions import Fraction
 
-from kinfold.analyses.pbpk.lumping.products import product_of
-from kinfold.analyses.pbpk.lumping.terms import OUT
+from kinfold.analyses.pbpk.products import product_of
 from kinfold.analyses.pbpk.scaling.system import System
+from kinfold.analyses.pbpk.terms import OUT
 from kinfold.errors import InputError
 from kinfold.model.lines import Expression, Line
 from kinfold.units import parse_unit

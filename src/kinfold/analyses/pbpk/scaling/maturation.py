@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kinfold.analyses.pbpk.lumping.terms import OUT
 from kinfold.analyses.pbpk.population import People, growth
 from kinfold.analyses.pbpk.scaling.system import System
+from kinfold.analyses.pbpk.terms import OUT
 from kinfold.analyses.pbpk.values import named_values
 from kinfold.arrays import Floats
 from kinfold.errors import InputError

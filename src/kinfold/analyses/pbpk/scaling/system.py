@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from graphlib import TopologicalSorter
 
-from kinfold.analyses.pbpk.lumping.terms import OUT, Anatomy, reached
+from kinfold.analyses.pbpk.terms import OUT, Anatomy, reached
 from kinfold.engine.structure import structure_of
 from kinfold.model import Model
 from kinfold.model.lines import Expression, Line

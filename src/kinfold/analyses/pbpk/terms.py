@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from graphlib import TopologicalSorter
 
-from kinfold.analyses.pbpk.lumping.products import Product, difference, product_of, summands
+from kinfold.analyses.pbpk.products import Product, difference, product_of, summands
 from kinfold.errors import AnalysisError, InputError
 from kinfold.model import Model, parse_model
 from kinfold.model.lines import Expression, Line, lines_of
