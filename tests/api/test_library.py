@@ -6,8 +6,8 @@ import pytest
 import kinfold
 from kinfold.api.caveats import require_known
 from kinfold.api.inputs import gather
-from kinfold.api.library import library
 from kinfold.api.models import find_model, started_from
+from kinfold.api.published import library
 from kinfold.catalog import data_path, model_path
 from kinfold.errors import InputError
 

@@ -214,3 +214,15 @@ def test_stated_units_are_converted_even_if_states_have_none():
 )
 def test_a_conversion_that_rests_on_an_unstated_unit_is_refused(lines):
     assert "Give every state" in refusal(LOOSE + lines)
+
+
+def test_percentages_that_cancel_are_no_conversion_by_hand():
+    model = parse_model("""
+    time [h]
+    v = 70 [kg] / 100 / 1.04 [kg/L]
+    q [mL/min] = 30 * 6 [L/h] / 100
+    state a [mg]
+    flow a -> out : q * a / v
+    observe y [mg/L] = a / v ~ normal(sd=1 [mg/L])
+    """)
+    assert model.equations.nodes[model.nodes_by_name["q"]].constant == pytest.approx(30)

@@ -9,6 +9,7 @@ from kinfold.api.fitting import fit
 from kinfold.api.individuals import Individuals, individual
 from kinfold.api.lumping import Reduction, lump
 from kinfold.api.populations import virtual_population
+from kinfold.api.published import Library, library
 from kinfold.api.scaling import Scaling, scale
 from kinfold.api.sensitivities import Sensitivity, sensitivity
 from kinfold.api.simulating import Simulation, simulate
@@ -21,6 +22,7 @@ __all__ = [
     "Dosing",
     "Fit",
     "Individuals",
+    "Library",
     "Model",
     "Reduction",
     "Scaling",
@@ -31,6 +33,7 @@ __all__ = [
     "dose",
     "fit",
     "individual",
+    "library",
     "lump",
     "parse_model",
     "read_model",

@@ -74,6 +74,7 @@ def check(
     columns: Pairs | None = None,
     levels: Pairs | None = None,
     units: Pairs | None = None,
+    model_units: bool = False,
     where: Names = None,
     missing: Codes = None,
     encoding: str | None = None,
@@ -93,6 +94,7 @@ def check(
     inputs = gather(
         model, add, set, options, seed, threads, columns=columns, levels=levels, units=units, where=where,
         missing=missing, encoding=encoding, delimiter=delimiter, sheet=sheet, names=names,
+        model_units=model_units,
     )  # fmt: skip
     checked, warnings = inputs.with_settings(inputs.model), list(inputs.warnings)
     events = None if data is None else _read(inputs, data)

@@ -5,6 +5,7 @@ from typing import Any, Literal, get_args
 
 from kinfold import estimate as estimation_layer
 from kinfold.api.bayesian_fit import BayesianFit
+from kinfold.api.caveats import caveat_warnings, require_known
 from kinfold.api.fit_result import Fit
 from kinfold.api.folders import FITTED, INFERENCE_DATA, POSTERIOR
 from kinfold.api.inputs import SEED, Additions, Codes, DataLike, Names, gather, listed
@@ -48,6 +49,7 @@ def fit(
     columns: Pairs | None = None,
     levels: Pairs | None = None,
     units: Pairs | None = None,
+    model_units: bool = False,
     where: Names = None,
     missing: Codes = None,
     encoding: str | None = None,
@@ -81,6 +83,7 @@ def fit(
     inputs = gather(
         model, add, set, options, seed, threads, columns=columns, levels=levels, units=units, where=where,
         missing=missing, encoding=encoding, delimiter=delimiter, sheet=sheet, names=names,
+        model_units=model_units,
     )  # fmt: skip
     initial, fixed, warnings, others = inputs.model, listed(fix), list(inputs.warnings), {}
     if start_from is not None:
@@ -89,6 +92,7 @@ def fit(
         warnings += [*earlier.warnings, *left]
     initial = inputs.with_settings(initial)
     initial = initial.with_fixed(fixed) if fixed else initial
+    require_known(initial, "estimation" if estimate else "everything")
     if sampling and not standard_errors:
         warnings.append("Posterior SDs come with the draws, so --no-standard-errors changes nothing.")
     if use_priors and not sampling and not any(parameter.prior for parameter in initial.parameters):
@@ -130,6 +134,9 @@ def fit(
         )
         warnings += order_warnings(found)
         own = {"method": found.method, "covariance": found.covariance_kind}
+    # What the fit has estimated is no longer in doubt.
+    earlier_doubts = caveat_warnings(inputs.model, inputs.settings)
+    warnings = [*caveat_warnings(found.model), *(each for each in warnings if each not in earlier_doubts)]
     warnings += [*found.warnings, *events.warnings, *validity_warnings(found.model, events, inputs.machine)]
     if not estimate:
         warnings += extrapolation_warnings(initial, events)

@@ -109,5 +109,20 @@ def whole(option: str, value: object, lowest: int, highest: int) -> int:
     return int(value)
 
 
+def paired(
+    option: str, given: str | Iterable[str] | Mapping[str, Any] | None, example: str
+) -> dict[str, Any]:
+    if isinstance(given, Mapping):
+        return dict(given)
+    pairs: dict[str, Any] = {}
+    for text in listed(given):
+        name, equals, value = map(str.strip, str(text).partition("="))
+        if not equals:
+            raise InputError(f"{option} {text} is not of the form {example}.")
+        if pairs.setdefault(name, value) != value:
+            raise InputError(f"{option} gives {name} twice. Keep one.")
+    return pairs
+
+
 def listed(given: Names) -> list[str]:
     return list(dict.fromkeys([given] if isinstance(given, str) else () if given is None else given))

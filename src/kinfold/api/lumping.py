@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from kinfold.analyses.pbpk.lumping import Constraints, Request, reduce_model, scenario_of
-from kinfold.api.inputs import SEED, Additions, Codes, DataLike, Names, gather, listed, whole
+from kinfold.api.caveats import require_known
+from kinfold.api.inputs import SEED, Additions, Codes, DataLike, Names, gather, listed, paired, whole
 from kinfold.api.models import ModelLike, Settings
 from kinfold.api.reduction import LUMP_CONTENTS, Reduction
 from kinfold.api.results import PathName
@@ -45,6 +46,7 @@ def lump(
     columns: Pairs | None = None,
     levels: Pairs | None = None,
     units: Pairs | None = None,
+    model_units: bool = False,
     where: Names = None,
     missing: Codes = None,
     encoding: str | None = None,
@@ -67,12 +69,14 @@ def lump(
     inputs = gather(
         model, add, set, options, seed, threads, columns=columns, levels=levels, units=units, where=where,
         missing=missing, encoding=encoding, delimiter=delimiter, sheet=sheet, names=names,
+        model_units=model_units,
     )  # fmt: skip
     full = inputs.with_settings(inputs.model)
+    require_known(full)
     if tolerance is not None and not (isinstance(tolerance, numbers.Real) and 0 < tolerance < 1):
         raise InputError(f"--tolerance is a fraction between 0 and 1, such as 0.05 for 5%, not {tolerance}.")
     groups = [only_together] if isinstance(only_together, str) else only_together or ()
-    imposed = {name: _states(lump) for name, lump in _pairs("--merge", merge, "central=lung,artery").items()}
+    imposed = {name: _states(lump) for name, lump in paired("--merge", merge, "central=lung,artery").items()}
     constraints = Constraints(_states(alone), [_states(group) for group in groups], imposed)
     constraints.check(full)
     asked: dict[str, Any] = {
@@ -90,7 +94,7 @@ def lump(
         return events if grid is None else events.with_times(grid)
 
     events = read(full)
-    covariates = {name: str(value) for name, value in _pairs("--reference", reference, "WT=70").items()}
+    covariates = {name: str(value) for name, value in paired("--reference", reference, "WT=70").items()}
     scenario = scenario_of(full, events, inputs.machine, _states(output), covariates)
     given = {
         "times": grid if grid is None else grid.tolist(),
@@ -121,21 +125,6 @@ def lump(
 
 def _states(given: Names) -> list[str]:
     return listed(filter(None, (name.strip() for text in listed(given) for name in str(text).split(","))))
-
-
-def _pairs(
-    option: str, given: str | Iterable[str] | Mapping[str, Any] | None, example: str
-) -> dict[str, Any]:
-    if isinstance(given, Mapping):
-        return dict(given)
-    pairs: dict[str, Any] = {}
-    for text in listed(given):
-        name, equals, value = map(str.strip, str(text).partition("="))
-        if not equals:
-            raise InputError(f"{option} {text} is not of the form {example}.")
-        if pairs.setdefault(name, value) != value:
-            raise InputError(f"{option} gives {name} twice. Keep one.")
-    return pairs
 
 
 def _one_of(option: str, given: str, *choices: str) -> str:

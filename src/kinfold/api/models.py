@@ -10,7 +10,7 @@ from typing import Any
 from kinfold import catalog
 from kinfold.api.draws import with_stored_draws
 from kinfold.api.fit_result import Fit
-from kinfold.api.folders import FITTED, POSTERIOR, RESULT, read_result
+from kinfold.api.folders import FITTED, POSTERIOR, REDUCED, RESULT, read_result
 from kinfold.api.provenance import Source
 from kinfold.api.results import PathName
 from kinfold.errors import InputError
@@ -41,6 +41,8 @@ def find_model(given: ModelLike) -> Found:
     path, name = Path(given), os.fspath(given)
     if os.path.isdir(path):
         result = read_result(path)
+        if "groups" in result:
+            return _read(path / REDUCED, name, path / RESULT)
         if "ofv" not in result:
             raise InputError(f"{path} holds a result, but not that of a fit.")
         found = _read(path / FITTED, name, path / RESULT)

@@ -21,8 +21,8 @@ from kinfold.analyses.pbpk.scaling.observed import (
 )
 from kinfold.analyses.pbpk.scaling.regimen import regimen_of
 from kinfold.api.ages import read_ages
-from kinfold.api.inputs import SEED, Additions, Codes, DataLike, Inputs, Names, gather, whole
-from kinfold.api.lumping import _pairs
+from kinfold.api.caveats import require_known
+from kinfold.api.inputs import SEED, Additions, Codes, DataLike, Inputs, Names, gather, paired, whole
 from kinfold.api.models import ModelLike, Settings
 from kinfold.api.provenance import Source
 from kinfold.api.results import PathName
@@ -60,6 +60,7 @@ def scale(
     columns: Pairs | None = None,
     levels: Pairs | None = None,
     units: Pairs | None = None,
+    model_units: bool = False,
     where: Names = None,
     missing: Codes = None,
     encoding: str | None = None,
@@ -82,8 +83,10 @@ def scale(
     inputs = gather(
         model, add, set, options, seed, threads, columns=columns, levels=levels, units=units, where=where,
         missing=missing, encoding=encoding, delimiter=delimiter, sheet=sheet, names=names,
+        model_units=model_units,
     )  # fmt: skip
     grown, years = inputs.with_settings(inputs.model), read_ages(ages)
+    require_known(grown)
     subjects = whole("--subjects", subjects, 20, _MOST_SUBJECTS)
     if match not in (None, *METRICS):
         raise InputError(f"--match must be one of {', '.join(METRICS)}, not '{match}'.")
@@ -195,7 +198,7 @@ def _read_adults(inputs: Inputs, data: DataLike, sources: Mapping[str, str]) -> 
 
 
 def _texts(option: str, given: Assignments, example: str) -> dict[str, str]:
-    return {name: str(value) for name, value in _pairs(option, given, example).items()}
+    return {name: str(value) for name, value in paired(option, given, example).items()}
 
 
 def _powers(given: Assignments) -> dict[str, float]:

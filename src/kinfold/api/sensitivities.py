@@ -3,6 +3,7 @@
 import numbers
 
 from kinfold.analyses.pbpk.sensitivity import analyse
+from kinfold.api.caveats import require_known
 from kinfold.api.inputs import SEED, Additions, Codes, DataLike, Names, gather, listed, whole
 from kinfold.api.models import ModelLike, Settings
 from kinfold.api.results import Contents, PathName
@@ -32,6 +33,7 @@ def sensitivity(
     columns: Pairs | None = None,
     levels: Pairs | None = None,
     units: Pairs | None = None,
+    model_units: bool = False,
     where: Names = None,
     missing: Codes = None,
     encoding: str | None = None,
@@ -54,8 +56,10 @@ def sensitivity(
     inputs = gather(
         model, add, set, options, seed, threads, columns=columns, levels=levels, units=units, where=where,
         missing=missing, encoding=encoding, delimiter=delimiter, sheet=sheet, names=names,
+        model_units=model_units,
     )  # fmt: skip
     chosen, draws = inputs.with_settings(inputs.model), whole("--draws", draws, 1, MOST_DRAWS)
+    require_known(chosen)
     if not isinstance(max_rse, numbers.Real) or not 0 < max_rse <= 10:
         raise InputError(
             f"--max-rse must be a fraction above 0 and up to 10, such as 0.5 for 50%, not {max_rse}."

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from kinfold.api.caveats import require_known
 from kinfold.api.inputs import SEED, Additions, Codes, DataLike, Names, gather, listed, whole
 from kinfold.api.models import ModelLike, Settings
 from kinfold.api.results import Contents, PathName, Result
@@ -93,6 +94,7 @@ def simulate(
     columns: Pairs | None = None,
     levels: Pairs | None = None,
     units: Pairs | None = None,
+    model_units: bool = False,
     where: Names = None,
     missing: Codes = None,
     encoding: str | None = None,
@@ -116,8 +118,10 @@ def simulate(
     inputs = gather(
         model, add, set, options, seed, threads, columns=columns, levels=levels, units=units, where=where,
         missing=missing, encoding=encoding, delimiter=delimiter, sheet=sheet, names=names,
+        model_units=model_units,
     )  # fmt: skip
     chosen, machine = inputs.with_settings(inputs.model), inputs.machine
+    require_known(chosen, "typical" if typical else "everything", [*listed(output), *listed(exposure_of)])
     replicates = whole("--replicates", replicates, 1, MOST_REPLICATES)
     varies = uncertainty or not typical
     if replicates > 1 and not varies:

@@ -30,6 +30,9 @@ def _of_analyses(
     columns: Annotated[Texts, repeated("--column", "DV=CONC", "Which column plays a role.")] = None,
     levels: Annotated[Texts, repeated("--level", "SEX:M=male", "What a code means.")] = None,
     units: Annotated[Texts, repeated("--unit", "SCR=umol/L", "A column's unit, to convert from.")] = None,
+    model_units: Annotated[
+        bool, Option("--model-units", help="Columns without a unit are in a library model's own.")
+    ] = False,
     where: Annotated[
         Texts, repeated("--where", "CONDITION", "Keep only these rows, as in 'OCC == 1'.")
     ] = None,

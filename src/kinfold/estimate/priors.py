@@ -13,8 +13,6 @@ from kinfold.errors import InputError
 from kinfold.estimate.space import COMPLEX_STEP, Population, Space
 from kinfold.model import Model, Prior
 
-# Its square must not overflow.
-_WIDEST = 1e100
 # What is added to the objective at a point, with its gradient and a Hessian that is not indefinite.
 Penalty = Callable[[Population], tuple[float, Floats, Floats]]
 
@@ -34,9 +32,6 @@ def within_support(model: Model) -> Model:
 
 
 def require_usable(label: str, value: float, prior: Prior) -> None:
-    for name in prior.arguments.keys() & {"sd", "cv"}:
-        if not 1 / _WIDEST <= prior.arguments[name] <= _WIDEST:
-            raise InputError(f"{label} has a prior whose {name} is not between {1 / _WIDEST} and {_WIDEST}.")
     if not prior.support[0] < value < prior.support[1]:
         raise InputError(f"{label} is {value:g}, which its {prior.kind} prior rules out. Move it inside.")
 

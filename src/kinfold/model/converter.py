@@ -169,6 +169,9 @@ def _refuse_hand_conversion(value: Quantity, unit: Unit) -> None:
         steps[part.dimension] = steps.get(part.dimension, ONE) * part**power
     ratios = [value.unit.scale / unit.scale, *(step.scale for step in steps.values() if not step.dimension)]
     for written, left in value.factors:
+        # Percentages above and below the line cancel, and convert nothing.
+        if math.isclose(written, 1):
+            continue
         if any(ratio != 1 and math.isclose(left, ratio, rel_tol=_HAND_TOLERANCE) for ratio in ratios):
             raise InputError(
                 f"The factor {written:g} looks like a conversion by hand. Units are converted automatically, "

@@ -18,6 +18,8 @@ Seen = tuple[float, float] | tuple[str, ...]
 
 # Rounding leaves the smallest eigenvalue of a singular correlation matrix about this far below 0.
 _ROUNDING = 1e-6
+# The square of a prior's width must not overflow.
+_WIDEST = 1e100
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class Prior:
         for name, value in self.arguments.items():
             if name in ("sd", "median", "cv") and not value > 0:
                 raise InputError(f"A prior's {name} must be above 0.")
+            if name in ("sd", "cv") and not 1 / _WIDEST <= value <= _WIDEST:
+                raise InputError(f"This is a prior whose {name} is not between {1 / _WIDEST} and {_WIDEST}.")
         if "low" in self.arguments and not self.arguments["low"] < self.arguments["high"]:
             raise InputError(f"A {self.kind} prior's low must be below its high.")
         if self.kind == "loguniform" and not self.arguments["low"] > 0:

@@ -13,6 +13,9 @@ from kinfold.engine.structure import structure_of
 from kinfold.model import Model
 from kinfold.simulation.replicates import locate_row
 
+# Stands among the columns that a reduced model has seen.
+DOSED = "dosed states"
+
 
 def validity_warnings(model: Model, events: Events, machine: jit.Machine) -> Iterator[str]:
     """Added steady states in a non-linear model, and definitions outside their `range`."""
@@ -39,6 +42,12 @@ def validity_warnings(model: Model, events: Events, machine: jit.Machine) -> Ite
 
 def extrapolation_warnings(model: Model, events: Events) -> Iterator[str]:
     """Columns with values that the data behind a fitted model did not have, whether it uses them or not."""
+    checked = model.seen.get(DOSED, ())
+    if checked and (new := [state for state in dosed_states(model, events) if state not in checked]):
+        yield (
+            f"The model was checked only on doses into {', '.join(map(str, checked))}, and may be far off "
+            f"for those into {', '.join(new)}. Check it with such doses too."
+        )
     fitted = {column.upper(): seen for column, seen in model.seen.items()}
     for column, values in events.covariate_columns.items() if fitted else ():
         seen = fitted.get(column.upper())
@@ -56,6 +65,10 @@ def extrapolation_warnings(model: Model, events: Events) -> Iterator[str]:
                 f"{_rows(outside)}, so the predictions extrapolate. "
                 f"It is {first} at {locate_row(events, int(outside.argmax()))}."
             )
+
+
+def dosed_states(model: Model, events: Events) -> tuple[str, ...]:
+    return tuple(model.states[state].name for state in np.unique(events.schedule.doses.state))
 
 
 def _rows(flags: Flags) -> str:

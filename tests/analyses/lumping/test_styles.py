@@ -126,3 +126,12 @@ def test_under_equal_shares_an_auc_is_that_of_the_output():
     grid = np.linspace(0, 4, 4001)
     rows = kinfold.simulate(result.model, table(), times=grid, typical=True, output=["y", "auc"]).table
     assert rows.auc.iloc[-1] == approx(np.trapezoid(rows.y, rows.TIME), rel=1e-6)
+
+
+def test_a_reduced_folder_is_a_model_that_warns_of_doses_it_was_not_checked_on(tmp_path):
+    dose = pd.DataFrame({"ID": [1], "TIME": 0, "AMT": 50, "WT": 70})
+    merge = {"portal": "spleen,pancreas,stomach,gut"}
+    kinfold.lump("mavoglurant_pbpk", dose, times="1..24:1", merge=merge, draws=1, out=tmp_path / "reduced")
+    assert kinfold.check(tmp_path / "reduced", dose).warnings == []
+    (warning,) = kinfold.check(tmp_path / "reduced", dose.assign(CMT="gut")).warnings
+    assert "only on doses into vein, and may be far off for those into portal" in warning

@@ -4,7 +4,18 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer, echo
 
-from kinfold.cli.commands import check, demo, dose, fit, individual, lump, scale, sensitivity, simulate
+from kinfold.cli.commands import (
+    check,
+    demo,
+    dose,
+    fit,
+    individual,
+    library,
+    lump,
+    scale,
+    sensitivity,
+    simulate,
+)
 from kinfold.cli.options import completed
 from kinfold.version import VERSION
 
@@ -41,5 +52,6 @@ for _command in (
     scale.scale,
     individual.individual,
     dose.dose,
+    library.library,
 ):
     app.command()(completed(_command))

@@ -17,6 +17,7 @@ from kinfold.data import Events
 from kinfold.data.schedule import Schedule
 from kinfold.errors import AnalysisError, InputError
 from kinfold.model import Model, Seen, parse_model
+from kinfold.simulation.validity import DOSED, dosed_states
 
 Drawn = Literal["members", "rates", "free"]
 Reader = Callable[[Model], Events]
@@ -61,8 +62,9 @@ class Written:
 def read_back(text: str, seen: Mapping[str, Seen], read: Reader) -> tuple[Model, Events]:
     try:
         model = parse_model(text, "reduced.kin")
-        model = parse_model(replace(model, seen=seen).to_text(), "reduced.kin")
-        return model, read(model)
+        events = read(model)
+        checked = {**seen, DOSED: dosed_states(model, events)}
+        return parse_model(replace(model, seen=checked).to_text(), "reduced.kin"), events
     except InputError as error:
         raise AnalysisError(f"The reduced model cannot be read back. {_FAULT}\n{error}") from None
 

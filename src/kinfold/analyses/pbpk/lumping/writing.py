@@ -8,6 +8,7 @@ from kinfold.analyses.pbpk.lumping.keeping import Kept
 from kinfold.analyses.pbpk.lumping.partitions import Lump
 from kinfold.analyses.pbpk.lumping.rates import Rate
 from kinfold.model.lexer import quote
+from kinfold.model.lines import carried_caveats
 from kinfold.model.printing import number_text
 
 
@@ -23,7 +24,9 @@ def text_of(formulas: Formulas, kept: Kept, preamble: Iterable[str]) -> str:
 
     blocks = {lump: [line.text for line in block] for lump, block in kept.blocks.items()}
     title = f"{name}_lumped" if name.isascii() and name.isidentifier() else quote(f"{name} lumped")
-    header = [line.text for line in kept.lines if line.kind == "header" and line.name in ("source", "time")]
+    header = [
+        line.text for line in kept.lines if line.kind == "header" and line.name not in ("format", "model")
+    ]
     sections = [
         _comment(*preamble),
         [f"model {title}", *header],
@@ -38,6 +41,7 @@ def text_of(formulas: Formulas, kept: Kept, preamble: Iterable[str]) -> str:
         definitions(moving=True),
         [line.text for line in kept.flows],
         texts("observe"),
+        carried_caveats(anatomy.model, {line.name for line in kept.lines} | kept.in_modules),
     ]
     return "\n\n".join("\n".join(section) for section in sections if section) + "\n"
 
