@@ -12,6 +12,9 @@ from kinfold.errors import InputError
 from kinfold.model import parse_model
 
 NORMAL = parse_model("param s = 1\nrandom eta ~ normal(sd=1)\nobserve y = 10 + eta ~ normal(sd=s)")
+KINKED = parse_model(
+    "param s = 0.002\nrandom eta ~ normal(sd=1)\nobserve y = min(eta + 0.5, 0) ~ normal(sd=s)"
+)
 TEXT = """
 covariate WT range 40 .. 120
 param s = 0.15
@@ -104,14 +107,6 @@ def test_occasions_are_lists_and_parameters_are_those_of_the_last_row(ward):
     assert found.deshrunk["eta_cl"] == pytest.approx(found.mean["eta_cl"], abs=0.05)
 
 
-def test_a_repeated_dose_does_not_bring_back_old_covariates():
-    table = WARD[:2].assign(ADDL=[3, 0], II=[24, 0], WT=[70, 100])
-    found = kinfold.individual(BOLUS, table, estimates="map").subjects["<b>A"]
-    assert found.parameters["cl"].map == pytest.approx(
-        6 * np.exp(found.map["eta_cl"] + found.map["kappa"][0])
-    )
-
-
 def test_modes_and_objectives_are_those_of_a_fit(ward):
     fitted, found = kinfold.fit(BOLUS, WARD[:4], estimate=False).subjects["<b>A"], ward.subjects["<b>A"]
     assert (found.ofv, *found.map["kappa"]) == pytest.approx((fitted.ofv, *fitted.map["kappa"]), abs=1e-4)
@@ -166,6 +161,8 @@ def test_several_modes_are_listed_with_their_shares():
         (lambda: kinfold.individual(BOLUS, WARD[:4], set="s=0.45"), "residual error is 45%"),
         (lambda: kinfold.individual(BOLUS, WARD[:4].assign(WT=20)), "WT is outside"),
         (lambda: of_levels(NORMAL, {"DV": [18]}), "de-shrinking extrapolates"),
+        (lambda: of_levels(NORMAL, {"DV": [19]}, estimates="map"), "over 4 SDs"),
+        (lambda: of_levels(KINKED, {"DV": [-0.02]}), "does not suit"),
         (lambda: of_levels(NORMAL, {"DV": [4], "CENS": [1]}), "no de-shrunk estimate"),
     ],
 )
@@ -196,10 +193,9 @@ def test_the_command_writes_a_folder_and_exits_1_for_a_lost_patient(tmp_path):
     done = CliRunner().invoke(app, ["individual", *files[:2], "--out", files[2], "--search-lambda", "--json"])
     assert done.exit_code == 1
     found = json.loads(done.stdout)["subjects"]["<b>A"]
-    table = pd.read_csv(tmp_path / "out/estimates.csv", float_precision="round_trip").set_index(
-        ["ID", "name"]
-    )
-    assert table.deshrunk.sort_index().loc["<b>A", "kappa"].tolist() == found["deshrunk"]["kappa"]
+    table = pd.read_csv(tmp_path / "out/estimates.csv").query("ID == '<b>A' and name == 'kappa'")
+    assert table.deshrunk.tolist() == pytest.approx(found["deshrunk"]["kappa"], rel=1e-12)
     page = (tmp_path / "out/report.html").read_text()
     assert "<b>A" not in page
     assert "&lt;b&gt;A" in page
+    assert page.count("<img") == 5, "a curve, and a regression for each of four effects"

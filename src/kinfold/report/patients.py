@@ -4,11 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from kinfold.analyses.dosing.course import course_so_far
 from kinfold.analyses.dosing.deshrinking import Regression
 from kinfold.analyses.dosing.deshrinking_design import measured_levels
 from kinfold.analyses.dosing.individual_estimates import Findings
+from kinfold.errors import KinfoldError
 from kinfold.report import summary
 from kinfold.report.canvas import BLUE, GREY, INK, RED, Canvas, open_canvas, spanning
+from kinfold.report.course import LEGEND, course_panel
 from kinfold.report.page import Gallery, Panel, render
 from kinfold.report.sensitivity import Table
 
@@ -32,7 +35,7 @@ def patients_report(
     ids = findings.patients.engine.schedule.subjects
     with open_canvas() as canvas:
         galleries = {
-            ids[subject]: list(_galleries(canvas, findings, subject))
+            ids[subject]: [_course(canvas, findings, subject), *_deshrinking(canvas, findings, subject)]
             for subject in np.flatnonzero(findings.solved)[:MOST_DRAWN].tolist()
         }
     return render(
@@ -47,7 +50,30 @@ def patients_report(
     )
 
 
-def _galleries(canvas: Canvas, findings: Findings, subject: int) -> Iterator[Gallery]:
+def _course(canvas: Canvas, findings: Findings, subject: int) -> Gallery:
+    patients, title = findings.patients, "The patient over the population"
+    try:
+        cloud, seed = findings.cloud(subject), findings.request.seed
+        courses = [
+            course_so_far(patients, subject, cloud, end.name, seed) for end in patients.model.endpoints
+        ]
+    except KinfoldError as error:
+        return Gallery(title, f"The curves could not be drawn. {error}")
+    if len(courses[0].time) < 2:
+        return Gallery(title, "The rows span no time, so there is no curve to draw.")
+    sides = ((1, "below", "below this limit"), (-1, "above", "above this limit"))
+    limits = [(swatch, text) for side, swatch, text in sides if any(side in c.censoring for c in courses)]
+    return Gallery(
+        title,
+        "From the last reset to the last row, without residual error. The population has the same doses and "
+        "covariates.",
+        tuple(course_panel(canvas, patients.model, course) for course in courses),
+        (*LEGEND, *limits),
+        "wide",
+    )
+
+
+def _deshrinking(canvas: Canvas, findings: Findings, subject: int) -> Iterator[Gallery]:
     patients, deshrunk = findings.patients, findings.deshrunk.get(subject)
     if deshrunk and deshrunk.simulated:
         deshrinker, layout = findings.deshrinker(subject), patients.engine.layout
@@ -69,7 +95,7 @@ def _regression(canvas: Canvas, regression: Regression, estimate: float, title: 
     across = spanning("MAP" if ridge == 1 else f"Estimate with lambda {ridge:g}", curve.knots, [estimate])
     canvas.begin(across, spanning("True effect", y, curve.quantiles), "small")
     canvas.points(x, y, GREY)
-    canvas.band(curve.knots, *curve.quantiles[1:], BLUE, 0.2)
+    canvas.band(curve.knots, curve.quantiles[1], curve.quantiles[2], BLUE, 0.2)
     canvas.line([across.low, across.high], [across.low, across.high], GREY, 0.8)
     canvas.line(curve.knots, curve.values, RED, 1.4)
     own = np.array([estimate])

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from kinfold.analyses.dosing.individual_estimates import Findings
+from kinfold.analyses.dosing.individual_estimates import Deshrunk, Findings, Posterior
 from kinfold.arrays import Floats
 from kinfold.diagnostics.definitions import logarithm_factor
 from kinfold.engine import predict
@@ -16,6 +16,8 @@ MOST_ERROR = 0.4
 # A second mode with less of the posterior than this is not worth a mention.
 NOTABLE_SHARE = 0.01
 _MOST_FAILED, _MOST_NAMED = 0.01, 5
+# In population SDs. One true effect in 16,000 is further out, and fewer modes.
+_IMPLAUSIBLE = 4
 
 
 def individual_warnings(findings: Findings) -> Iterator[str]:
@@ -29,7 +31,12 @@ def individual_warnings(findings: Findings) -> Iterator[str]:
     if findings.reasons:
         first = findings.reasons[min(findings.reasons)]
         yield from about(findings.reasons, f"there is no estimate. See {first}")
-    errors = least_errors(patients, findings.modes)
+    yield from about(
+        np.flatnonzero((abs(findings.modes) > _IMPLAUSIBLE * patients.sds).any(1)).tolist(),
+        f"a random effect is over {_IMPLAUSIBLE} SDs from the population's, which the model hardly allows. "
+        "Check the units, times and doses before using any estimate.",
+    )
+    errors = _least_errors(patients, findings.modes)
     noisy = np.flatnonzero(errors > MOST_ERROR * (1 + 1e-9))
     yield from about(
         noisy.tolist(),
@@ -43,7 +50,12 @@ def individual_warnings(findings: Findings) -> Iterator[str]:
     yield from about(
         (k for k, each in deshrunk if each.extrapolated.any()),
         "the estimate lies beyond those of all simulated patients, so de-shrinking extrapolates: it holds "
-        "the last value that it knows. Use the posterior, and check the levels and doses.",
+        "the last value that it knows. Use the posterior.",
+    )
+    yield from about(
+        (k for k, each in deshrunk if _strays(each, findings.posteriors[k])),
+        "a de-shrunk estimate is over one posterior SD from the posterior mean, so the regression does not "
+        "suit this patient, as where a lag puts a kink in it. Use the posterior.",
     )
     yield from about(
         (k for k, each in deshrunk if each.failed > _MOST_FAILED * each.simulated),
@@ -54,7 +66,12 @@ def individual_warnings(findings: Findings) -> Iterator[str]:
         yield from about(lacking, f"there is no de-shrunk estimate, since {reason}. Use the posterior.")
 
 
-def least_errors(patients: Patients, effects: Floats) -> Floats:
+def _strays(deshrunk: Deshrunk, posterior: Posterior) -> bool:
+    apart = (abs(deshrunk.value - posterior.mean) > posterior.sd) & (posterior.sd > 0)
+    return bool(apart.any() and not deshrunk.extrapolated.any())
+
+
+def _least_errors(patients: Patients, effects: Floats) -> Floats:
     """Per subject: the smallest relative residual error among its measured levels, or NaN without any."""
     engine, observations = patients.engine, patients.engine.schedule.observations
     nodes = list(engine.equations.endpoint_nodes)
