@@ -39,7 +39,7 @@ def run(command: str, parameters: Mapping[str, Any]) -> None:
         _fail("Interrupted.", _INTERRUPTED)
     except OSError as error:
         _fail(str(error), _FAILED)
-    if getattr(result, "converged", None) is False:
+    if getattr(result, "converged", None) is False or getattr(result, "unusable", None):
         raise Exit(_FAILED)
 
 

@@ -15,6 +15,7 @@ from kinfold.data.needs import PER_DOSE, Needs
 from kinfold.data.options import NO_OPTIONS, DataOptions
 from kinfold.data.periods import find_periods, may_restart
 from kinfold.data.rows import Rows
+from kinfold.data.runs import Positions
 from kinfold.data.samples import read_samples
 from kinfold.data.sources import table_from_file, table_from_frame
 from kinfold.data.subjects import first_rows, subject_keys
@@ -37,6 +38,13 @@ def read_events(
     `scored` is true for a fit, which must have observations that the model can produce. Otherwise
     DV may be absent or a placeholder. Whatever cannot be read safely raises `InputError`.
     """
+    fields = read_fields(source, needs, options)
+    return schedule_events(
+        read_rows(fields, needs, first_rows(fields.roles["ID"]), scored=scored), np.empty(0)
+    )
+
+
+def read_fields(source: "str | PathLike[str] | pd.DataFrame", needs: Needs, options: DataOptions) -> Fields:
     if isinstance(source, str | PathLike):
         table = table_from_file(Path(source), options)
     else:
@@ -44,11 +52,15 @@ def read_events(
     fields = Fields(table, needs, options)
     if options.model_units is False:
         require_units(fields, needs)
-    firsts = first_rows(fields.roles["ID"])
+    return fields
+
+
+def read_rows(fields: Fields, needs: Needs, firsts: Positions, *, scored: bool) -> Rows:
+    """`firsts` are each subject's first row."""
     kinds = read_kinds(fields)
     restarts = may_restart(fields, needs, kinds, firsts)
     times = read_times(fields, needs.time_unit, firsts, restarts)
-    rows = Rows(
+    return Rows(
         needs=needs,
         fields=fields,
         subjects=subject_keys(fields.roles["ID"], firsts, times.clock, kinds.dose),
@@ -67,4 +79,3 @@ def read_events(
             if name != PER_DOSE
         },
     )
-    return schedule_events(rows, np.empty(0))

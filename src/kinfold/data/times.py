@@ -112,7 +112,7 @@ def _has_clock(field: Field) -> bool:
     return any(":" in label for label in cells.labels) or is_date(cells.cell(cells.unreadable[0]))
 
 
-def _seconds(text: str) -> float:
+def clock_seconds(text: str) -> float:
     """`14:45`, `2:45 PM` and `14.75` are the same."""
     match = _CLOCK.fullmatch(text)
     if match is None:
@@ -125,7 +125,7 @@ def _seconds(text: str) -> float:
 
 
 def _seconds_in(field: Field, clocks: Texts) -> Floats:
-    seconds = clocks.each(_seconds)
+    seconds = clocks.each(clock_seconds)
     field.refuse(
         ~np.isfinite(seconds) & ~clocks.missing, "which is neither a number nor a time such as 14:45."
     )
@@ -138,14 +138,14 @@ def _seconds_in(field: Field, clocks: Texts) -> Floats:
     return seconds
 
 
-def _split(text: str) -> tuple[str, str, str]:
+def split_stamp(text: str) -> tuple[str, str, str]:
     """The date, clock and zone of a cell of TIME, each empty if absent."""
     if match := _STAMP.fullmatch(text):
         return match["date"] or "", match["clock"], match["zone"] or ""
     return (text, "", "") if is_date(text) else ("", text, "")
 
 
-def _zone_seconds(zone: str) -> float:
+def zone_seconds(zone: str) -> float:
     digits = zone[1:].replace(":", "")
     if not digits.isdigit():
         return 0.0
@@ -155,7 +155,7 @@ def _zone_seconds(zone: str) -> float:
 def _read_clock(fields: Fields, dates: Field | None, firsts: Positions, may_go_back: Flags) -> Floats:
     field = fields.roles["TIME"]
     texts = field.cells.texts
-    parts = {label: _split(label) for label in texts.labels}
+    parts = {label: split_stamp(label) for label in texts.labels}
     days = texts.relabelled(lambda label: parts[label][0])
     clocks = texts.relabelled(lambda label: parts[label][1])
     zones = texts.relabelled(lambda label: parts[label][2])
@@ -175,7 +175,7 @@ def _read_clock(fields: Fields, dates: Field | None, firsts: Positions, may_go_b
         role, dates = dates.name if dates and dates.header == field.header else "DATE", field
     elif dates is None:
         _refuse_unread_dates(fields)
-        return seconds - zones.each(_zone_seconds)
+        return seconds - zones.each(zone_seconds)
     else:
         role, days = dates.name, dates.cells.texts
         dates.refuse(days.missing, "but every row needs a date.")
@@ -184,7 +184,7 @@ def _read_clock(fields: Fields, dates: Field | None, firsts: Positions, may_go_b
         f"which is no time of day. If TIME is already elapsed time, leave the date unread: --column {role}=",
     )
     candidates = day_numbers(days, role, typed=fields.table.delimiter is None)
-    return _choose_order(dates, candidates, seconds - zones.each(_zone_seconds), firsts, may_go_back)
+    return _choose_order(dates, candidates, seconds - zones.each(zone_seconds), firsts, may_go_back)
 
 
 def _refuse_unread_dates(fields: Fields) -> None:

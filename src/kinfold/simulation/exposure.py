@@ -150,7 +150,7 @@ def _cut(
 
 def _measure(probes: Probes, equations: Equations, node: int, pieces: _Pieces) -> Floats:
     """(area, peak, time of the peak, trough) by job."""
-    accumulating, area = _with_accumulator(equations, node)
+    accumulating, area = with_accumulator(equations, node)
     times = _spread(pieces.left, pieces.inside, _FIRST_GRID)
     values, areas = _on_grid(probes, accumulating, [node, area], pieces.job, times)
     # A steady-state row restarts the accumulator, so it is only compared with itself within a piece.
@@ -187,7 +187,7 @@ def _on_grid(probes: Probes, equations: Equations, nodes: list[int], job: Positi
     return values.reshape(len(nodes), *times.shape)
 
 
-def _with_accumulator(equations: Equations, node: int) -> tuple[Equations, int]:
+def with_accumulator(equations: Equations, node: int) -> tuple[Equations, int]:
     """The equations with a last state that integrates `node`, and the node that reads this state."""
     zero, area = Node("number", (), 0.0), Node("state", (), len(equations.derivatives))
     nodes = (*equations.nodes, *(() if zero in equations.nodes else (zero,)), area)

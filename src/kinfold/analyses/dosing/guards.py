@@ -1,0 +1,169 @@
+"""What stands in the way of a recommendation, or should be read beside it, other than the levels."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+from kinfold.analyses.dosing.records import Covariate, Guard, Regimen
+from kinfold.analyses.dosing.regimens import Present
+from kinfold.analyses.dosing.request import Request, number, percent
+from kinfold.data.ward import Chart
+from kinfold.engine import predict
+from kinfold.engine.structure import structure_of
+from kinfold.estimate.individual import Cloud, Patients
+from kinfold.estimate.individual.cloud import ENOUGH
+from kinfold.simulation import extrapolation_warnings
+from kinfold.units import parse_unit
+
+_NOTABLE_CHANGE = 1.5
+# Above this, Baklouti and others (2022) advise against dosing individuals.
+_MOST_ERROR = 0.4
+_STALE_HOURS = 72
+_OVERDUE = 1.5
+
+
+def range_guards(request: Request, patients: Patients) -> Iterator[Guard]:
+    """Of every row so far: the posterior rests on the earlier ones too."""
+    model, events, objects = request.model, patients.events, not request.extrapolate
+    way_out = "To dose all the same, give --extrapolate." if objects else "--extrapolate was given."
+    spans = [
+        (c.name, c.range, events.covariate_columns[c.name])
+        for c in model.covariates
+        if c.range and not c.levels
+    ]
+    if model.ranges:
+        nodes = [model.nodes_by_name[name] for name in model.ranges]
+        typical = predict(patients.engine, nodes, patients.parameters).values[:, events.schedule.row >= 0]
+        spans += [(name, span, own) for (name, span), own in zip(model.ranges.items(), typical, strict=True)]
+    for name, (low, high), values in spans:
+        # A conversion can round a value on the bound to just beyond it.
+        slack = 1e-12 * abs(values)
+        if len(outside := values[(values + slack < low) | (values - slack > high)]):
+            unit, value = model.units_by_name.get(name), float(outside[-1])
+            yield Guard(
+                "range",
+                objects,
+                f"{name} {'is' if value == values[-1] else 'was'} {number(value, 4)}, outside the model's "
+                "range of "
+                f"{low:g} to {high:g}{f' {unit}' if unit else ''}. {way_out}",
+                {"name": name, "value": value, "low": low, "high": high},
+            )
+    for sentence in extrapolation_warnings(model, events):
+        yield Guard("range", objects, f"{sentence} {way_out}")
+
+
+def draw_guards(cloud: Cloud) -> Iterator[Guard]:
+    if cloud.effective_size < ENOUGH:
+        message = (
+            f"The posterior has {cloud.effective_size:,.0f} effective draws, and probabilities need "
+            f"{ENOUGH:,}. "
+            "Check the levels, or leave the oldest out with --where."
+        )
+        yield Guard("draws", True, message, {"effective_size": float(cloud.effective_size)})
+
+
+def model_guards(request: Request, error: float) -> Iterator[Guard]:
+    equations = request.model.equations
+    if error > _MOST_ERROR:
+        message = (
+            f"The model's residual error is {error:.0%} at this regimen's levels. Above {_MOST_ERROR:.0%}, a "
+            "level says little about the patient."
+        )
+        yield Guard("residual_error", False, message, {"error": error})
+    if structure_of(equations).reads_clock:
+        yield Guard(
+            "time", False, "The model changes with time, and the steady state is for the model as it is now."
+        )
+    if any(level is not None and level == equations.dose_level for level in equations.effect_levels):
+        message = (
+            "Effects that vary from dose to dose are drawn once for all coming doses. Where the drug "
+            "accumulates, "
+            "that widens the intervals."
+        )
+        yield Guard("occasions", False, message)
+
+
+def change_guards(request: Request, best: Regimen, present: Present | None, into: str) -> Iterator[Guard]:
+    """After a single dose there is no daily dose, and only a rise in the amount is judged."""
+    if present is None:
+        return
+    ratio = best.amount / present.amount * ((present.interval or best.interval) / best.interval)
+    change = max(ratio, 1 / ratio if present.interval else 0) * (1 - 1e-9)
+    if change > min(_NOTABLE_CHANGE, request.max_change):
+        objects = change > request.max_change
+        message = (
+            f"The most probable regimen, {request.regimen(best, into)}, has {number(ratio)} times "
+            f"{'the present daily dose' if present.interval else 'the amount of the only dose so far'}."
+        )
+        advice = (
+            f" That is past the limit of a factor of {request.max_change:g}: check the inputs, then raise "
+            "--max-change."
+        )
+        yield Guard("change", objects, message + advice * objects, {"ratio": ratio})
+
+
+def candidate_guards(
+    request: Request, best: Regimen, lowest: Regimen | None, regimens: Sequence[Regimen], into: str
+) -> Iterator[Guard]:
+    dailies = [regimen.daily for regimen in regimens]
+    if lowest is not None and lowest is not best:
+        message = (
+            "No target has an upper end, so more drug is always more probable. The lowest dose that reaches "
+            f"--min-probability is {request.regimen(lowest, into)}, with {percent(lowest.probability)}."
+        )
+        yield Guard("open_target", False, message)
+    elif all(target.low <= 0 for target in request.targets.values()):
+        message = "No target has a lower end, so less drug is always more probable, whether it works or not."
+        yield Guard("open_target", False, message)
+    elif not math.isclose(min(dailies), max(dailies)) and best.probability > 0:
+        for side, edge, missed in (
+            ("highest", max(dailies), best.below),
+            ("lowest", min(dailies), best.above),
+        ):
+            if math.isclose(best.daily, edge) and missed > 0:
+                message = (
+                    f"The most probable regimen has the {side} daily dose among the candidates. One beyond "
+                    "them may do better."
+                )
+                yield Guard("edge", False, message, {"side": side})
+
+
+def age_guards(
+    request: Request,
+    chart: Chart,
+    covariates: Mapping[str, Covariate],
+    present: Present | None,
+    interval: float,
+) -> Iterator[Guard]:
+    # Age, height and categories do not go stale within a course.
+    lasting = [parse_unit(unit).dimension for unit in ("h", "m")]
+    for need in request.model.covariates:
+        age = covariates[need.name].age
+        moves = not need.levels and not (need.unit and parse_unit(need.unit).dimension in lasting)
+        if moves and age > max(_STALE_HOURS * request.hour, 2 * interval):
+            message = (
+                f"{need.name} is {request.span(age)} old, and is taken to stay as it was. Add a newer value."
+            )
+            yield Guard("stale", False, message, {"name": need.name, "age": age})
+    if present and (since := chart.now - present.last) > _OVERDUE * (present.interval or interval):
+        message = (
+            f"The last dose in the table was {request.span(since)} ago. The advice takes it that none was "
+            "given "
+            "since; if any was, add it."
+        )
+        yield Guard("overdue", False, message, {"since": since})
+
+
+def shortfall(request: Request, best: Regimen, regimens: Sequence[Regimen]) -> str:
+    """Why no candidate is probable enough."""
+    if all(regimen.below > 0.5 for regimen in regimens):
+        cause = "All are probably too low: try larger amounts or shorter intervals."
+    elif all(regimen.above > 0.5 for regimen in regimens):
+        cause = "All are probably too high: try smaller amounts or longer intervals."
+    else:
+        cause = "Another level, other candidates or a wider target may help."
+    # Rounded down, so that it never reads as the probability that was asked for.
+    reached = percent(math.floor(100 * best.probability) / 100)
+    return (
+        f"No candidate has a probability of {100 * request.min_probability:g}% of meeting the target; the "
+        f"highest is {reached}. {cause}"
+    )

@@ -1,0 +1,143 @@
+"""`dose`: each patient's most probable regimen and next dose, from the posterior."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from datetime import datetime
+from os import PathLike
+from pathlib import Path
+
+from kinfold.analyses.dosing.advice import advise
+from kinfold.analyses.dosing.records import Advice
+from kinfold.analyses.dosing.request import Request
+from kinfold.api.caveats import caveat_text
+from kinfold.api.dosing_options import Amounts, Targets, read_at, read_request
+from kinfold.api.dosing_result import Dosing
+from kinfold.api.inputs import SEED, Additions, Codes, DataLike, Names, gather
+from kinfold.api.models import ModelLike, Settings
+from kinfold.api.provenance import Source
+from kinfold.api.results import Contents, PathName
+from kinfold.api.times import Times
+from kinfold.data.clock import Stamp
+from kinfold.data.options import Pairs
+from kinfold.data.ward import Ward
+from kinfold.errors import InputError, KinfoldError
+
+__all__ = ["Dosing", "dose"]
+
+_CONTENTS = Contents("dose", ("patients", "regimens"))
+
+
+def dose(
+    model: ModelLike,
+    data: DataLike,
+    *,
+    target: Targets,
+    amounts: Amounts,
+    intervals: Times,
+    infusion: str | float | None = None,
+    into: str | int | None = None,
+    at: str | float | datetime | None = None,
+    round: str | float | None = None,
+    output: str | None = None,
+    min_probability: float = 0.5,
+    max_change: float = 3.0,
+    extrapolate: bool = False,
+    add: Additions = None,
+    set: Settings = None,
+    columns: Pairs | None = None,
+    levels: Pairs | None = None,
+    units: Pairs | None = None,
+    model_units: bool = False,
+    where: Names = None,
+    missing: Codes = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    sheet: str | int | None = None,
+    names: Names = None,
+    options: PathName | None = None,
+    out: PathName | None = None,
+    force: bool = False,
+    seed: int = SEED,
+    threads: int | None = None,
+    progress: Callable[[int, float], None] | None = None,
+) -> Dosing:
+    """Find how probably each regimen meets the targets at steady state, and what each patient gets next.
+
+    `target` is text such as "auc24=400..600", a list of them, or `{"trough": (None, 20)}`. Every amount is
+    tried at every interval; `round` is a step for the amounts. `at` is the present: later rows are not read.
+    The keywords from `add` on are those of `fit`.
+
+    A patient whose rows are unusable raises nothing: look at `unusable`, and at that patient's `reason`.
+    """
+    inputs = gather(
+        model, add, set, options, seed, threads, columns=columns, levels=levels, units=units, where=where,
+        missing=missing, encoding=encoding, delimiter=delimiter, sheet=sheet, names=names,
+        model_units=model_units,
+    )  # fmt: skip
+    chosen = inputs.with_settings(inputs.model)
+    if chosen.caveats:
+        raise InputError(
+            f"Model {chosen.name} cannot be used for dosing as it is. {caveat_text(chosen, chosen.caveats)}"
+        )
+    request = read_request(
+        chosen, inputs.seed, target=target, amounts=amounts, intervals=intervals, infusion=infusion,
+        into=into, step=round, output=output, min_probability=min_probability, max_change=max_change,
+        extrapolate=extrapolate,
+    )  # fmt: skip
+    present, ward = read_at(at, chosen), Ward(data, chosen.needs, inputs.reading)
+    files = (Path(data).absolute(),) if isinstance(data, str | PathLike) else ()
+    sources = {**inputs.sources, "data": Source(ward.table.name, ward.table.digest, files)}
+    origin = replace(inputs, sources=sources).origin(None, None, _asked(request, present))
+    if out is not None:
+        _CONTENTS.destination(out, force, origin)
+    subjects, cases, conversions = {}, {}, dict[str, None]()
+    for done, subject in enumerate(ward.subjects):
+        try:
+            chart = ward.chart(subject, present)
+            subjects[subject], cases[subject] = advise(chart, request, inputs.machine)
+            conversions |= dict.fromkeys(chart.events.conversions)
+        except KinfoldError as error:
+            subjects[subject] = Advice(recommended=False, reason=str(error))
+        if progress:
+            progress(done + 1, math.nan)
+    warnings = [*_unit_warnings(request, list(conversions)), *ward.warnings, *inputs.warnings]
+    if output is None and len(chosen.endpoints) > 1:
+        warnings.insert(
+            0, f"The targets are taken to be for {request.output}. For another name, give --output."
+        )
+    result = Dosing(chosen, warnings, origin, _CONTENTS, subjects, list(conversions), request, cases)
+    if out is not None:
+        result.save(out, force=force)
+    return result
+
+
+def _asked(request: Request, at: float | Stamp | None) -> dict[str, object]:
+    return {
+        "target": [request.target(name) for name in request.targets],
+        "amounts": list(map(str, request.amounts)),
+        "round": request.step and str(request.step),
+        "intervals": request.intervals,
+        "infusion": request.infusion,
+        "into": None if request.into is None else request.model.states[request.into].name,
+        "at": at.text if isinstance(at, Stamp) else at,
+        **{
+            name: getattr(request, name)
+            for name in ("output", "min_probability", "max_change", "extrapolate")
+        },
+    }
+
+
+def _unit_warnings(request: Request, conversions: list[str]) -> Iterator[str]:
+    """Where a bare number in an option could have been meant in another unit."""
+    if any(each.startswith(("DV", "AMT")) for each in conversions):
+        yield (
+            "The table's DV or AMT is converted. Targets and amounts without a unit are in the model's, as "
+            "results are."
+        )
+    if "auc24" in request.targets and request.hour != 1:
+        yield f"auc24 counts time in hours, though the model's is in {request.model.time_unit}."
+    if any(amount.unit for amount in request.amounts) and not all(
+        state.unit for state in request.model.states
+    ):
+        yield "The model has no unit for its doses, so the amounts are not converted."
