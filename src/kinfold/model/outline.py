@@ -134,7 +134,22 @@ def _table(line: Passage, lines: Iterator[Passage]) -> Table:
         if word in columns or not re.fullmatch(NAME, word):
             raise Fault("Each column needs a name of its own, of letters, digits and _.", position)
         columns[word] = None
-    return Table(name, [dict(zip(columns, _cells(row, len(columns)), strict=True)) for row in block[1:]])
+    rows: list[Mapping[str, str]] = [
+        dict(zip(columns, _cells(row, len(columns)), strict=True)) for row in block[1:]
+    ]
+    for row in block[1:]:
+        _check_separators(row, block[0].text, len(columns))
+    return Table(name, rows)
+
+
+def _check_separators(row: Passage, header: str, count: int) -> None:
+    """An empty cell and one that falls in two would otherwise make up for each other, and shift the rest."""
+    bare = re.sub(QUOTED, "x", row.text)
+    if "," not in header and re.search(r"\d,\d", bare) and re.search(r"\s", bare):
+        raise Fault("A decimal has a point, and a number has no commas.", row.start)
+    is_pasted = header.count("\t") == bare.count("\t") == count - 1
+    if re.search(r",\s*,", bare) or (is_pasted and "\t\t" in bare):
+        raise Fault("No cell may be empty.", row.start)
 
 
 def _cells(row: Passage, count: int) -> list[str]:
