@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kinfold.analyses.pbpk.circulation import balance_warnings
 from kinfold.analyses.pbpk.scaling.adults import STANDARD_WEIGHT, adults_of
-from kinfold.analyses.pbpk.scaling.children import Choices, child_model
+from kinfold.analyses.pbpk.scaling.children import ChildModel, Choices, child_model
 from kinfold.analyses.pbpk.scaling.cohorts import METRICS, Trial
 from kinfold.analyses.pbpk.scaling.covariates import MEASURES
 from kinfold.analyses.pbpk.scaling.extrapolating import extrapolate
@@ -111,13 +111,20 @@ def scale(
     adults = adults_of(grown, events, needs, regimen, sources)
     dosed = {grown.states[each.state].name for each in regimen.series}
     weight = float(adult_weight or adults.weight or STANDARD_WEIGHT)
-    scaled = child_model(grown, target, dosed, adults.typical, weight, years[0], choices)
+
+    def from_age(youngest: float) -> ChildModel:
+        try:
+            return child_model(grown, target, dosed, adults.typical, weight, youngest, choices)
+        except RecursionError:
+            raise InputError("The model's formulas are nested too deeply to be scaled.") from None
+
+    scaled = from_age(years[0])
     real, others = None, {}
     if observed is not None:
         their_needs = observed_needs(grown, {name: role.source for name, role in scaled.roles.items()})
         real = read_events(observed, their_needs, replace(inputs.reading, where=None), scored=True)
         if (youngest := float(ages_and_weights(real, their_needs)[0].min())) < years[0]:
-            scaled = child_model(grown, target, dosed, adults.typical, weight, youngest, choices)
+            scaled = from_age(youngest)
         files = (Path(observed).absolute(),) if isinstance(observed, str | os.PathLike) else ()
         others["observed"] = Source(real.name, lambda: real.digest, files)
     asked = {

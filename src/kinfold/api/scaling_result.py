@@ -181,17 +181,17 @@ class Scaling(Result):
 
     @cached_property
     def children(self) -> "pd.DataFrame":
-        """The virtual children at their matching doses, as an event table for `simulate`."""
+        """An event table of the virtual children at their matching doses, for the ages that have one."""
         import pandas as pd
 
         parts = []
         for place, each in enumerate(self._found.children):
-            table = self._found.trial.table(each.cohort, 1 if math.isnan(each.factor) else each.factor)
+            table = self._found.trial.table(each.cohort, each.factor)
             own, taken = table["ID"].to_numpy() - 1, {name.upper() for name in table.columns}
             body = {"AGE": each.people.age[own], "WT": each.people.weight[own]}
             table["ID"] += place * each.cohort.count
             parts.append(table.assign(**{name: values for name, values in body.items() if name not in taken}))
-        return pd.concat(parts, ignore_index=True)
+        return pd.concat(parts, ignore_index=True).dropna(subset="AMT", ignore_index=True)
 
     def _table(self, name: str) -> "pd.DataFrame":
         import pandas as pd

@@ -76,6 +76,46 @@ def test_two_doses_are_repeated():
     assert json.loads(scaled(PLAIN, doses(TIME=[0, 12])).to_json())["regimen"]["window"] == [12, 24]
 
 
+@pytest.mark.parametrize(
+    ("times", "window"),
+    [
+        ([0, 12.2, 23.9, 36.1, 48, 60.3, 71.8], [71.8, 83.85]),
+        ([0, 24.2, 47.9, 72.1, 95.5], [95.5, 119.45]),
+        ([0, *range(168, 313, 24)], [312, 336]),
+        ([day + hour for day in range(0, 97, 24) for hour in (0, 6, 12)], [96, 120]),
+        ([week + day for week in (0, 168, 336) for day in (0, 48, 96)], [336, 504]),
+        ([0, 336, 1008], [1008, 1680]),
+        ([0, 0.25, 0.5], [0, 24]),
+    ],
+)
+def test_the_trough_is_at_the_end_of_the_last_cycle(times, window):
+    result = scaled(PLAIN, doses(TIME=times), subjects=20)
+    assert result.regimen["window"] == pytest.approx(window)
+    trough = 2.5 * np.exp(-0.1 * (window[1] - np.array(times))).sum()
+    assert result.adult["exposure"]["trough"]["typical"] == pytest.approx(trough, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        doses(AMT=1200, RATE=10),
+        doses(TIME=[0, 0], AMT=[70, 2400], RATE=[0, 10]),
+        doses(AMT=0, RATE=10, SS=1, II=0),
+    ],
+)
+def test_a_long_infusion_peaks_at_its_plateau(table):
+    result = scaled(PLAIN, table.assign(WT=70), subjects=20)
+    assert result.adult["exposure"]["peak"]["typical"] == pytest.approx(2.5, rel=1e-4)
+    assert result.ages[0].exposure["peak"]["typical"] == pytest.approx(2.5 / SIZE**0.75, rel=1e-4)
+
+
+def test_children_without_a_matching_dose_are_not_given_the_adults():
+    text = PLAIN.replace("= a / v ~", "= a / v + (WT < 30 [kg]) * 1000 [mg/L] ~") + "covariate WT [kg]"
+    result = scaled(text, doses(WT=70), ages="5,30", subjects=20)
+    assert np.isnan(result.ages[0].dose["amount"])
+    assert set(result.children["AGE"]) == {30}
+
+
 def test_a_model_in_days_still_has_24_hours():
     result = scaled(PLAIN.replace("[h]", "[day]"), doses(SS=1, II=0.5))
     assert result.adult["exposure"]["auc24"]["typical"] == pytest.approx(200 / 96)
@@ -196,6 +236,7 @@ def test_the_illustrations_clearance_and_first_pass():
         (("clint * liver_scale", "clint"), {"ages": 1}, "no maturation for liver -> out"),
         (("", ""), {"ages": 0}, "0 at birth"),
         (("", ""), {"mature": "clint=gfr"}, "twice"),
+        (("clint * liver_scale", "clint * liver_scale * 30 [year] / AGE"), {}, "among adults too"),
         (("age=AGE", "age=30 [year]"), {}, "own ages and weights"),
         (("{drains} : q_", "{drains} : supply_"), {}, "liver do not balance"),
     ],

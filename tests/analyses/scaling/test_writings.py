@@ -129,14 +129,80 @@ def test_weight_terms_and_numbers_wherever_they_stand(body, units):
         ("cl0 * WT / 70 [kg]", 4 * SIZE),
         ("0.05 [L/h/kg] * WT", 0.05 * 19),
         ("cl0 * s^0.2", 4 * SIZE**0.2),
-        ("cl0 + 0.03 [L/h/kg] * (WT - 70 [kg])", 4 - 0.03 * 51),
-        ("cl0 * (1 + 0.5 * (s - 1))", 2 + 2 * SIZE),
-        ("cl0 + 0.03 [L/h/kg] * WT", 4 + 0.03 * 19),
+        ("cl0 + 0.05 [L/h/kg] * (WT - 70 [kg])", 4 - 0.05 * 51),
+        ("cl0 * (1 + 0.8 * (s - 1))", 0.8 + 3.2 * SIZE),
+        ("cl0 + 0.3 [L/h/kg] * WT", 4 + 0.3 * 19),
     ],
 )
 def test_a_relation_that_the_model_has_is_kept(formula, clearance, units):
     found = child_of(written(f"{IN}own = {formula}; flow a -> out : own / v * a", units))[1]
     assert found[1] == pytest.approx(1.5 - clearance / (40 * SIZE))
+
+
+@pytest.mark.parametrize("units", [True, False], ids=["units", "none"])
+@pytest.mark.parametrize(
+    ("formula", "clearance"),
+    [
+        ("cl0 + 0.03 [L/h/kg] * (WT - 70 [kg])", 4 - 0.03 * 51),
+        ("cl0 * (1 + 0.5 * (s - 1))", 2 + 2 * SIZE),
+        ("cl0 + 0.03 [L/h/kg] * WT", 4 + 0.03 * 19),
+        ("cl0 * max(s, 0.5)^0.75", 4 * 0.5**0.75),
+        ("cl0 * (if s < 0.7 then 0.7 else 1)", 2.8),
+    ],
+)
+def test_a_relation_that_levels_off_in_children_is_kept_only_on_request(formula, clearance, units):
+    text = written(f"{IN}own = {formula}; flow a -> out : own / v * a", units)
+    with pytest.raises(InputError, match=r"levels off.*--size own=0"):
+        child_of(text)
+    assert child_of(text, size={"own": 0})[1][1] == pytest.approx(1.5 - clearance / (40 * SIZE))
+
+
+@pytest.mark.parametrize(
+    ("flow", "message"),
+    [
+        ("cl0 * max(s, 0.5)^0.75 / v0", "levels off"),
+        ("cl0 * (1 + 1.4 * (s - 1)) / v0", "not clear"),
+        ("cl0 * (1 + 1.4 * (s - 1)) / (v0 * s)", "negative|not clear"),
+    ],
+)
+def test_a_relation_is_judged_within_a_flow_too(flow, message):
+    with pytest.raises(InputError, match=message):
+        child_of(written(f"{IN}flow a -> out : {flow} * a", True))
+
+
+ORAL = "depot' = -ka * depot; a' = ka * depot"
+ROUTES = [
+    (IN + "flow a -> out : (cl + q) / v * a", "cl q"),
+    (IN + "total = (cl + q) * exp(eta); flow a -> out : total * y", "cl q"),
+    (IN + "flow a -> out : (cl + vmax / (km + y)) * y", "cl vmax"),
+    (ORAL + " - cl * y - k * a", "cl k"),
+    ("depot' = -ka * depot; a' = -vmax * y / (km + y) + ka * depot - k * a", "vmax k"),
+    (ORAL + " - (cl + q) / v * a + q / vp * p; state p [mg]; p' = q * (y - p / vp)", "cl"),
+    (ORAL + " - total * a + q / vp * p; total = k + q / v; state p [mg]; p' = q * (y - p / vp)", "k"),
+    (IN + "flow a -> out : cl * y; state m [mg]; flow a -> m : q * y; flow m -> out : k * m", "cl q"),
+]
+
+
+@pytest.mark.parametrize("units", [True, False], ids=["units", "none"])
+@pytest.mark.parametrize(("body", "routes"), ROUTES)
+def test_under_two_years_each_route_needs_its_maturation(body, routes, units):
+    text, all_ = written(body, units), dict.fromkeys(routes.split(), "gfr")
+    child_of(text, youngest=0, mature=all_)
+    for name in all_:
+        others = {x: "gfr" for x in all_ if x != name} | {"ka": "gfr"}
+        with pytest.raises(InputError, match=rf"no maturation for a -> \w+ \([^)]*\b{name}\b"):
+            child_of(text, youngest=0, mature=others)
+
+
+def test_a_route_may_be_declared_mature():
+    found = clearance_with("own = cl + q", youngest=0, mature={"cl": "gfr", "q": "none"})[1]
+    assert found == pytest.approx((4 * 0.3547 + 6) * 0.05**0.75, rel=1e-3)
+
+
+def test_a_decline_with_age_does_not_hide_maturation():
+    lines = "covariate AGE; own = cl * AGE / (AGE + 0.5) / (1 + (AGE / 60)^2)"
+    found = clearance_with(lines, youngest=1, child={"AGE": "age"})[1]
+    assert found == pytest.approx(4 * (10 / 70) ** 0.75 / 1.5 / (1 + 1 / 3600))
 
 
 def clearance_with(lines, **options):
@@ -147,6 +213,10 @@ def clearance_with(lines, **options):
 GFR = 121.2 * SIZE**0.75 / (1 + (47.7 / (40 + 5 * 365.25 / 7)) ** 3.4)
 SURFACE = (19 * 109 / 3600) ** 0.5
 RENAL = "covariate CRCL [mL/min]; own = cl * CRCL / 100 [mL/min]"
+COCKCROFT = (
+    "covariate AGE [year]; covariate SCR [mg/dL]; own = 0.8 * creatinine_clearance;"
+    "use cockcroft_gault(age=AGE, weight=WT, creatinine=SCR, female=0)"
+)
 
 
 @pytest.mark.parametrize(
@@ -178,6 +248,11 @@ def test_size_through_other_covariates(lines, child, clearance):
     [
         (RENAL, {}, "--child CRCL=adult"),
         ("covariate AGE; own = cl * (AGE / 40)^-0.3", {}, "AGE changes the model among adults"),
+        ("covariate AGE; own = cl * (AGE / 40)^-0.05", {}, "speeds it up in infants"),
+        (COCKCROFT, {"child": {"SCR": "0.4"}}, "AGE changes the model among adults"),
+        (COCKCROFT, {"child": {"SCR": "adult", "AGE": "age"}, "youngest": 0}, "no maturation"),
+        (RENAL, {"child": {"CRCL": "40"}}, "grows with the child"),
+        ("own = cl * s^0.75", {"child": {"WT": "19"}}, "grows with the child"),
         ("own = cl + 0.1 [L/h/kg] * (WT - 70 [kg])", {}, "makes own -"),
         ("own = cl", {"youngest": 1}, "no maturation for a -> out"),
         ("covariate AGE; own = cl * (if AGE > 65 then 0.8 else 1)", {"youngest": 1}, "no maturation"),

@@ -169,14 +169,14 @@ class Anatomy:
             scale = product_of(replace(expression, operands=(Product().expression, operands[1])))
             return [(sign, factors * scale, state) for sign, factors, state in self._split(operands[0])]
         if word == "*" and not self._moves(operands[0]):
-            flip, scale = _signed(operands[0])
+            flip, scale = signed(operands[0])
             return [
                 (flip * sign, scale * factors, state) for sign, factors, state in self._split(operands[1])
             ]
         return whole
 
 
-def _signed(expression: Expression) -> tuple[int, Product]:
+def signed(expression: Expression) -> tuple[int, Product]:
     """With a leading minus taken out, as in -cl / v."""
     sign, product = 1, product_of(expression)
     for factor in product.above:

@@ -22,14 +22,24 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
 # fmt: on
 
 
-def values_at(model: Model, nodes: Sequence[int], covariates: Mapping[str, ArrayLike]) -> Floats:
-    """(nodes, *the covariates' shape), without random effects. Every state, time and dose counts as 1."""
+def values_at(
+    model: Model,
+    nodes: Sequence[int],
+    covariates: Mapping[str, ArrayLike],
+    held: Mapping[int, float] | None = None,
+) -> Floats:
+    """(nodes, *the covariates' shape), without random effects. Every state, time and dose counts as 1.
+
+    `held` are nodes that keep the given values.
+    """
     graph, parameters = model.equations.nodes, model.parameter_values()
     values: dict[int, Any] = {}
     with np.errstate(all="ignore"):
         for node in sorted(closure(graph, nodes)):
             operation, operands, constant = graph[node]
-            if operands:
+            if held and node in held:
+                value: Any = held[node]
+            elif operands:
                 value = _OPERATIONS[operation](*(values[operand] for operand in operands))
             elif operation == "covariate":
                 value = covariates[model.covariates[int(constant)].name]

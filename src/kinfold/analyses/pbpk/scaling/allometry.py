@@ -6,10 +6,13 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+import numpy as np
+
 from kinfold.analyses.pbpk.products import Product
 from kinfold.analyses.pbpk.scaling.exponents import AMOUNT_RATE, COMPARING, JOINING, Exponents, plain_power
 from kinfold.analyses.pbpk.scaling.responses import Responses
 from kinfold.analyses.pbpk.scaling.system import System
+from kinfold.arrays import Floats
 from kinfold.errors import InputError
 from kinfold.model.lines import Expression, Line, parse_expression
 from kinfold.units import parse_unit
@@ -32,6 +35,8 @@ class Decision:
     # What allometry expects of such a quantity, and what it has in the end.
     expected: float
     exponent: float
+    # Of the model's own relation, which may bend: `exponent` as it is around the youngest child's weight.
+    local: float = math.nan
 
 
 class Allometry:
@@ -89,7 +94,7 @@ class Allometry:
         if self._system.is_moving(expression) and word not in (*JOINING, *COMPARING):
             parts = (self._scaled(x) if self._system.is_moving(x) else x for x in operands)
             return replace(expression, operands=tuple(parts))
-        if plain_power(expression) and self._has_parameter(expression):
+        if plain_power(expression) and self._system.has_parameter(expression):
             return replace(expression, operands=(self._scaled(operands[0]), *operands[1:]))
         if word in (*JOINING, *COMPARING) and not self._is_regression(expression):
             is_settled = word == "if" and not self._system.is_moving(operands[0])
@@ -118,7 +123,7 @@ class Allometry:
                     formula.names
                 )
                 if (is_own or len(self._found) == before) and not moving and self._exponents.of(expression):
-                    self._note(expression, "model", self._responses.exponent(expression))
+                    self._note(expression, "model", *self._responses.in_children(expression).tolist())
             elif not moving:
                 self._found += self._found[-1:]
         return expression
@@ -148,7 +153,10 @@ class Allometry:
             if not groups and len(rest) == 1 and not physiology:
                 inner[id(rest[0][0])] = own * rest[0][1]
             else:
-                groups = self._uncovered(product, groups, own, [f for f in others if f not in terms])
+                rest = [f for f in others if f not in terms]
+                own_small = (sign * self._responses.in_children(x) for x, sign in terms)
+                small = sum(own_small, np.full(2, outer or 0.0))
+                groups = self._uncovered(product, groups, own, small, rest)
         swaps = {id(x): self._scaled(x, inner.get(id(x))) for x, _ in others}
         for group in groups:
             (first, sign), total = group[0], self._total(group)
@@ -165,16 +173,27 @@ class Allometry:
         return kept
 
     def _uncovered(
-        self, product: Expression, groups: list[list[_Factor]], own: float, rest: Sequence[_Factor]
+        self,
+        product: Expression,
+        groups: list[list[_Factor]],
+        own: float,
+        small: Floats,
+        rest: Sequence[_Factor],
     ) -> list[list[_Factor]]:
-        """The groups for which a product's size terms, of exponent `own`, do not account."""
+        """The groups for which a product's size terms, of exponent `own`, do not account.
+
+        `small` has their exponents in children.
+        """
         static = [factor for factor in rest if not self._system.is_moving(factor[0])]
         wanted = self._exponents.of(product) - self._total(rest)
-        own += sum(
+        chosen = sum(
             sign * (self._chosen[x.word] - self._exponents.of(x))
             for x, sign in static
             if x.word in self._chosen
         )
+        own += chosen
+        if math.isnan(own) and len(groups) > 1:
+            raise _undecided(product, "which factors its weight terms belong to")
         readings: dict[float, Sequence[list[_Factor]]] = {0.0: ()}
         if math.isfinite(own) and abs(sum(map(self._total, groups))) > 1e-9:
             sizes = range(1, min(len(groups), _MOST_CANDIDATES) + 1)
@@ -198,11 +217,8 @@ class Allometry:
         if len(groups) > 1 or self._system.is_moving(product):
             covered = [group for group in groups if group not in readings[best]]
             for group in covered:
-                self._note_group(
-                    group,
-                    "model",
-                    own + best - wanted + self._total(group) if len(covered) == 1 else math.nan,
-                )
+                found = small + chosen + best - wanted + self._total(group)
+                self._note_group(group, "model", *(found.tolist() if len(covered) == 1 else [math.nan]))
         return list(readings[best])
 
     def _require_plausible(self, expression: Expression, exponent: float, wanted: float) -> None:
@@ -218,7 +234,7 @@ class Allometry:
         system = self._system
         if system.is_moving(total):
             return False
-        if not self._has_parameter(total) or total.word in COMPARING:
+        if not self._system.has_parameter(total) or total.word in COMPARING:
             return True
         if total.word == "if":
             return self._has_size(total.operands[0]) and all(map(self._is_bare, total.operands[1:]))
@@ -244,14 +260,16 @@ class Allometry:
                     Decision(name, "model" if own else "adult", math.nan, self._responses.exponent(named))
                 )
 
-    def _note(self, expression: Expression, rule: Rule, exponent: float) -> None:
-        self._found.append(Decision(expression.to_text(), rule, self._exponents.of(expression), exponent))
+    def _note(self, expression: Expression, rule: Rule, *exponents: float) -> None:
+        self._found.append(Decision(expression.to_text(), rule, self._exponents.of(expression), *exponents))
 
-    def _note_group(self, group: Sequence[_Factor], rule: Rule, exponent: float) -> None:
+    def _note_group(self, group: Sequence[_Factor], rule: Rule, *exponents: float) -> None:
         way = 1 if any(sign > 0 for _, sign in group) else -1
         above, below = (tuple(x for x, sign in group if sign * way == side) for side in (1, -1))
         self._found.append(
-            Decision(Product(above, below).text, rule, way * self._total(group), way * exponent)
+            Decision(
+                Product(above, below).text, rule, way * self._total(group), *(way * x for x in exponents)
+            )
         )
 
     def _total(self, factors: Collection[_Factor]) -> float:
@@ -263,9 +281,6 @@ class Allometry:
 
     def _has_size(self, expression: Expression) -> bool:
         return self._responses.has_size(expression) or self._size in self._system.leaves(expression)
-
-    def _has_parameter(self, expression: Expression) -> bool:
-        return not self._system.parameters.isdisjoint(self._system.leaves(expression))
 
     def _is_bare(self, expression: Expression) -> bool:
         return not (self._system.is_moving(expression) or self._has_size(expression))

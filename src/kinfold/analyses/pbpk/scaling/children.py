@@ -1,7 +1,7 @@
 """A model for children: the adults', with size and maturation counted once, and its covariates' values."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,12 +9,16 @@ import numpy as np
 from kinfold.analyses.pbpk.population import People, people_of
 from kinfold.analyses.pbpk.scaling.allometry import FAR, Allometry, Decision
 from kinfold.analyses.pbpk.scaling.covariates import ADULT, Role, roles_of, sizes_of
-from kinfold.analyses.pbpk.scaling.maturation import MATURE, Curve, curve_of, immature_routes
+from kinfold.analyses.pbpk.scaling.exponents import Exponents
+from kinfold.analyses.pbpk.scaling.maturation import MATURE, Curve, curve_of
 from kinfold.analyses.pbpk.scaling.refusals import (
+    HARDLY,
     require_exposure,
     require_immature,
+    require_maturation,
     require_quantity,
     require_scalable,
+    require_shrinking,
 )
 from kinfold.analyses.pbpk.scaling.responses import Responses
 from kinfold.analyses.pbpk.scaling.system import System, named
@@ -23,9 +27,6 @@ from kinfold.arrays import Floats
 from kinfold.errors import InputError
 from kinfold.model import Model, parse_model
 from kinfold.model.lines import Expression, Line, parse_expression
-
-# Of allometry's power: a relation that is weaker than this leaves a child as large as an adult.
-_HARDLY = 0.15
 
 Columns = Mapping[str, Floats]
 
@@ -81,42 +82,30 @@ def child_model(
     system = System(model, target, dosed)
     require_exposure(system)
     roles = roles_of(system, adult, choices.child)
-    responses = Responses(system, sizes_of(roles), adult)
+    responses = Responses(
+        system, sizes_of(roles), adult, people_of([youngest], False).weight[0] / adult_weight
+    )
     ageing = {name for name, role in roles.items() if role.matures}
     size, curves, chosen, warnings = system.fresh("SIZE"), {}, {}, []
     for name in (*choices.mature, *choices.size):
         require_quantity(system, name)
-    for name, function in choices.mature.items():
+    for name in choices.mature:
         require_immature(system, name, ageing)
+        ageing.add(name)
+    if youngest < MATURE:
+        require_maturation(system, Exponents(system, responses.sized, ()), ageing)
+    for name, function in choices.mature.items():
         curves[name] = system.fresh(f"MATURITY_{name}"), curve_of(function)
-        ageing.add(curves[name][0])
         responses.aliases[system.multiply(name, Expression("name", curves[name][0]), "matured")] = named(name)
     for name, power in choices.size.items():
-        if power and abs(responses.exponent(named(name))) > _HARDLY:
+        if power and abs(responses.exponent(named(name))) > HARDLY:
             warnings.append(
                 f"{name} depends on size in the model already, so --size {name}={power:g} counts it twice."
             )
         alias = system.multiply(name, parse_expression(f"{size}^{power!r}"), "sized")
         responses.aliases[alias], chosen[alias] = named(name), power
-    if youngest < MATURE and (routes := immature_routes(system, ageing)):
-        raise InputError(
-            f"Under {MATURE} years, size alone overstates clearance, and the model has no maturation for "
-            f"{', '.join(routes)}. Name a function for the clearance, as in --mature cl=gfr, --mature "
-            f"cl=cyp3a4 or --mature cl=tm50:54week,hill:3.9, or ask for ages from {MATURE} years."
-        )
-    try:
-        allometry = Allometry(system, responses, size, chosen)
-    except RecursionError:
-        raise InputError("The model's formulas are nested too deeply to be scaled.") from None
-    decisions = [_as_written(each, responses) for each in allometry.decisions]
-    for each in decisions:
-        if each.rule == "model" and each.expected > 0.5 and each.exponent < _HARDLY * each.expected:
-            raise InputError(
-                f"{each.name} reads the size, but hardly shrinks with it: its power of weight is "
-                f"{each.exponent:.2g}, where allometry has {each.expected:g}. Give --size "
-                f"{each.name}={each.expected:g} to add allometry, or --size {each.name}=0 to keep it as "
-                "it is."
-            )
+    allometry = Allometry(system, responses, size, chosen)
+    decisions = _shown(_as_written(each, responses) for each in allometry.decisions)
     is_sized = bool(chosen) or any(
         size in x.names for line in allometry.lines if not line.text for x in _formulas(line)
     )
@@ -134,6 +123,8 @@ def child_model(
     warnings += _doubts(system, decisions, roles)
     child = ChildModel(model, decisions, roles, size if is_sized else None, adult_weight, curves, warnings)
     _require_following(system, child, adult, youngest)
+    for each in decisions:
+        require_shrinking(each)
     return child
 
 
@@ -159,7 +150,9 @@ def _require_following(
             "The enzyme's curve is 0 at birth, where nothing would be cleared. Start at a later age, "
             "such as 1week."
         )
-    names = [x.name for x in child.decisions if x.rule == "model" and x.name in system.model.nodes_by_name]
+    names = [
+        x.name for x in child.decisions if x.rule != "allometry" and x.name in system.model.nodes_by_name
+    ]
     pairs = zip(*(named_values(system.model, names, each).ravel() for each in (adult, columns)), strict=True)
     for name, (grown, small) in zip(names, pairs, strict=True):
         if grown > 0 and not small > 0:
@@ -177,6 +170,8 @@ def _doubts(system: System, decisions: Collection[Decision], roles: Mapping[str,
                 f"where allometry has {each.expected:g}. A relation found in adults may not reach to "
                 "children."
             )
+    if any(x.name == "cockcroft_gault" for x in system.model.modules):
+        yield "The model uses the formula of Cockcroft and Gault, which holds for adults only."
     if kept := [name for name, role in roles.items() if role.source == ADULT and not _is_sex(system, name)]:
         yield f"The children are given the adults' {', '.join(kept)}. --child NAME=VALUE sets another value."
     if scaled := [each.name for each in decisions if each.rule == "allometry"] * bool(
@@ -190,6 +185,13 @@ def _doubts(system: System, decisions: Collection[Decision], roles: Mapping[str,
 
 def _is_sex(system: System, name: str) -> bool:
     return name in system.leaves(named("person_is_female"))
+
+
+def _shown(decisions: Iterable[Decision]) -> list[Decision]:
+    """Without a module's private names, or a volume that only divides what is absorbed."""
+    public = [each for each in decisions if not each.name.startswith("_")]
+    scaled = {each.name for each in public if not math.isnan(each.expected)}
+    return [each for each in public if not (math.isnan(each.expected) and each.name in scaled)]
 
 
 def _as_written(decision: Decision, responses: Responses) -> Decision:

@@ -16,7 +16,7 @@ from kinfold.data import Events, read_events
 from kinfold.errors import AnalysisError
 from kinfold.model import Model
 from kinfold.simulation import simulate_exposure, simulate_replicates
-from kinfold.simulation.exposure import _with_accumulator
+from kinfold.simulation.exposure import with_accumulator
 from kinfold.simulation.population import Population
 from kinfold.simulation.probes import Probes
 
@@ -124,21 +124,22 @@ class Trial:
 
     def with_horizon(self, typical: Cohort) -> "Trial":
         """Several times what the slowest typical subject needs, to leave room for slower individuals."""
-        days, start = 1, self.regimen.start
+        regimen, start = self.regimen, self.regimen.start
         events, trial = self._events(typical, 1.0), self
-        while not self.regimen.is_repeated and days < _LONGEST_DAYS:
-            span = days * self.regimen.day
+        span = max(regimen.day, 2 * (regimen.end - start))
+        while not regimen.is_repeated and span < _LONGEST_DAYS * regimen.day:
             try:
                 found = simulate_exposure(
                     self.model, events, self.machine, self.target, (start, start + span), typical=True
                 )
             except AnalysisError:
                 break
-            if (found.peak_time < start + span / 4).all() and trial is self:
-                trial = replace(self, latest_peak=start + span)
+            late = 4 * (float(found.peak_time.max()) - start)
             if (found.auc > 0).all() and (abs(found.trough) * span < _TAIL * found.auc).all():
-                return replace(trial, horizon=start + 4 * span)
-            days *= 4
+                return replace(self, horizon=start + 4 * span, latest_peak=max(start + late, regimen.end))
+            if late < span and trial is self:
+                trial = replace(self, latest_peak=start + span)
+            span *= 4
         return trial
 
     def _at(self, events: Events, population: Population, times: list[float]) -> Floats:
@@ -158,7 +159,7 @@ class Trial:
             replicate.astype(np.int32),
         )
         node = self.model.nodes_by_name[self.target]
-        equations, area = _with_accumulator(self.model.equations, node)
+        equations, area = with_accumulator(self.model.equations, node)
         job = np.tile(np.arange(len(subject)), len(times))
         return probes.values(equations, [node, area], job, np.repeat(times, len(subject))).reshape(
             2, len(times), *shape

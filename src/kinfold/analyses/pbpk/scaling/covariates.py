@@ -16,7 +16,7 @@ from kinfold.engine.structure import closure, structure_of
 from kinfold.errors import InputError
 from kinfold.model.faults import suggestion
 from kinfold.model.lines import Expression
-from kinfold.units import conversion
+from kinfold.units import conversion, parse_unit
 
 ADULT = "adult"
 
@@ -50,8 +50,13 @@ MEASURES = {
     "egfr": Measure("mL/min/1.73m^2", lambda p: p.physiology("gfr") * 1.73 / _surface(p), (20, 300)),
 }
 _SEXES = ("SEX", "GENDER", "MALE", "FEMALE", "SEXF", "SEXM")
+_OTHER_SIZES = ("FFM", "LBM", "LBW", "IBW", "CRCL", "CLCR")
 # Between 25 and 60 years, a function of maturation changes less than this.
 _SETTLED = 0.05
+_AT_EVERY_AGE = (
+    "reference_person", "liver_scaling", "enzyme_maturation", "protein_binding",
+    "gfr_maturation", "maturation",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -82,16 +87,22 @@ def roles_of(system: System, adult: Mapping[str, float], given: Mapping[str, str
     read, roles, unknown = system.behind(system.roots), {}, []
     for need in (need for need in model.covariates if need.name in read):
         source = chosen.get(need.name) or _guessed(system, need)
-        in_infants, in_adults = _age_effects(system, need, adult) if source == "age" else (False, False)
-        if in_adults and need.name not in chosen:
+        matures, is_doubtful = _age_effects(system, need, adult) if source == "age" else (False, False)
+        if is_doubtful and need.name not in chosen:
             unknown.append(
-                f"{need.name} changes the model among adults too, and such an effect seldom holds in "
-                f"children: give --child {need.name}=adult to leave it out, or --child {need.name}=age to "
-                "extend it"
+                f"{need.name} changes the model among adults too, or speeds it up in infants, and such an "
+                f"effect seldom holds in children: give --child {need.name}=adult to leave it out, or "
+                f"--child {need.name}=age to extend it"
             )
         elif source:
-            matures = (in_infants and not in_adults) or source in ("pma", "gfr", "egfr")
+            matures = matures or source in ("pma", "gfr", "egfr")
             roles[need.name] = replace(_role(need, source, adult[need.name]), matures=matures)
+            if isinstance(roles[need.name].source, float) and _grows(need):
+                raise InputError(
+                    f"--child {need.name}={source}: {need.name} grows with the child, so one number cannot "
+                    "serve, and allometry would count size again. Give a measure such as weight or gfr, or "
+                    "give adult, with the adults of DATA in the condition that is meant."
+                )
         else:
             unknown.append(
                 f"a child's {need.name} need not be an adult's: give --child {need.name}=adult to keep "
@@ -115,6 +126,16 @@ def measure_named(name: str) -> str | None:
     return next((key for key, measure in MEASURES.items() if name.upper() in measure.spellings), None)
 
 
+def _grows(need: CovariateNeed) -> bool:
+    """By its unit, or else by its name."""
+    if not need.unit:
+        spellings = (x for measure in MEASURES.values() if measure.size for x in measure.spellings)
+        return not need.levels and need.name.upper() in (*spellings, *_OTHER_SIZES)
+    unit = parse_unit(need.unit)
+    sizes = (parse_unit(MEASURES[x].unit).dimension for x in ("height", "bsa", "gfr"))
+    return need.unit in ("kg", "lb") or unit.dimension in sizes
+
+
 def _guessed(system: System, need: CovariateNeed) -> str | None:
     if is_category(need):
         return ADULT
@@ -125,10 +146,8 @@ def _guessed(system: System, need: CovariateNeed) -> str | None:
 
 
 def _age_effects(system: System, need: CovariateNeed, adult: Mapping[str, float]) -> tuple[bool, bool]:
-    """Whether age changes the model in infancy, and among adults. Bundled modules hold at every age."""
-    modules = {name for name, module in system.module_of.items() if module}
-    if need.name not in system.behind(system.roots, modules) or "person_age" in system.physiological:
-        return True, False
+    """Whether age brings maturation, and whether it has an effect that may not hold in children."""
+    modules = {name for name, module in system.module_of.items() if name and module in _AT_EVERY_AGE}
     model = system.model
     graph, moving = model.equations.nodes, structure_of(model.equations).dynamic
     ends = [
@@ -138,10 +157,19 @@ def _age_effects(system: System, need: CovariateNeed, adult: Mapping[str, float]
     ]
     needed = closure(graph, [*ends, model.nodes_by_name[system.target]])
     coefficients = [x for node in needed if moving[node] for x in graph[node].operands if not moving[x]]
-    ages = np.array([0.1, 25, 60]) * _role(need, "age", adult[need.name]).factor
-    infant, young, old = values_at(model, coefficients, {**adult, need.name: ages}).T
+    # The modules stay at the adult's age, so that only the model's own terms are judged.
+    own = [model.nodes_by_name[name] for name in modules & model.nodes_by_name.keys()]
+    held = {x: value for x, value in zip(own, values_at(model, own, adult), strict=True) if graph[x].operands}
+    ages = {**adult, need.name: np.array([0.1, 25, 60]) * _role(need, "age", adult[need.name]).factor}
+    infant, young, old = values_at(model, coefficients, ages, held).T
     first, second = (not np.allclose(x, young, rtol=_SETTLED, atol=0, equal_nan=True) for x in (infant, old))
-    return first, second
+    # What the states gain in all, which falls as elimination rises.
+    gained = values_at(model, ends, ages, held).sum(0)
+    is_faster = (gained < gained[1]) & ~np.isclose(gained, gained[1], rtol=1e-6, atol=0)
+    is_sigmoid = first and not is_faster[0] and not (second and is_faster[2])
+    return is_sigmoid or not modules.isdisjoint(system.behind(system.roots)), second or (
+        first and is_faster[0]
+    )
 
 
 def _role(need: CovariateNeed, source: str, adult: float) -> Role:

@@ -181,7 +181,7 @@ class Exponents:
                 self._equate(first, other)
             return first if word in JOINING else {}
         if (power := plain_power(expression)) and (
-            system.has_units or moving or self._has_parameter(expression)
+            system.has_units or moving or self._system.has_parameter(expression)
         ):
             return _sum((power, self._form(operands[0])))
         if moving:
@@ -195,10 +195,7 @@ class Exponents:
         # exp(log_cl + eta) may be a clearance, but exp(eta) and (WT / 70)^power are not.
         if not system.leaves(expression):
             return self._unknown(3)
-        return self._unknown(7 if word != "^" and self._has_parameter(expression) else 2)
-
-    def _has_parameter(self, expression: Expression) -> bool:
-        return not self._system.parameters.isdisjoint(self._system.leaves(expression))
+        return self._unknown(7 if word != "^" and self._system.has_parameter(expression) else 2)
 
 
 def plain_power(expression: Expression) -> Fraction | None:

@@ -1,15 +1,43 @@
 """Models and options that cannot be scaled."""
 
+import math
 from collections.abc import Collection
 
-from kinfold.analyses.pbpk.scaling.exponents import exponent_of_unit
-from kinfold.analyses.pbpk.scaling.maturation import matures
+from kinfold.analyses.pbpk.scaling.allometry import Decision
+from kinfold.analyses.pbpk.scaling.exponents import Exponents, exponent_of_unit
+from kinfold.analyses.pbpk.scaling.maturation import MATURE, immature_routes, matures
 from kinfold.analyses.pbpk.scaling.system import System, named
 from kinfold.errors import InputError
 from kinfold.model import Model
 from kinfold.model.faults import suggestion
 from kinfold.model.lines import Expression
 from kinfold.units import parse_unit
+
+# Of allometry's power: a relation that is weaker than this leaves a child as large as an adult.
+HARDLY = 0.15
+# The same for one that levels off towards children, as a floor or an intercept makes it.
+_LEVEL = 0.4
+
+
+def require_shrinking(decision: Decision) -> None:
+    name, expected = decision.name, decision.expected
+    if decision.rule != "model" or not expected > 0.5:
+        return
+    power = f"Write it as a power, such as (WT / 70)^{expected:g}, and fit again."
+    if math.isinf(decision.exponent):
+        raise InputError(f"The model's own formula makes {name} negative or 0 in a child. {power}")
+    if decision.exponent < HARDLY * expected:
+        raise InputError(
+            f"{name} reads the size, but hardly shrinks with it: its power of weight is "
+            f"{decision.exponent:.2g}, where allometry has {expected:g}. Give --size {name}={expected:g} to "
+            f"add allometry, or --size {name}=0 to keep it as it is."
+        )
+    if decision.local < min(_LEVEL * expected, decision.exponent - 0.05):
+        raise InputError(
+            f"{name} reads the size, but levels off in children: at the youngest age its power of weight "
+            f"is {decision.local:.2g}, where allometry has {expected:g}. {power} Or keep it as it is, with "
+            f"--size {name}=0."
+        )
 
 
 def require_scalable(model: Model, dosed: Collection[str]) -> None:
@@ -50,6 +78,16 @@ def require_quantity(system: System, name: str) -> None:
         advice = suggestion(name, known) or f" Choose from {', '.join(known[:30])}."
         raise InputError(
             f"'{name}' is not a parameter or constant definition that {system.target} depends on.{advice}"
+        )
+
+
+def require_maturation(system: System, exponents: Exponents, ageing: Collection[str]) -> None:
+    if routes := immature_routes(system, exponents, ageing):
+        raise InputError(
+            f"Under {MATURE} years, size alone overstates clearance, and the model has no maturation for "
+            f"{', '.join(routes)}. Name a function for each, as in --mature cl=gfr, --mature cl=cyp3a4 or "
+            "--mature cl=tm50:54week,hill:3.9, with cl=none for what is mature at birth. Or ask for ages "
+            f"from {MATURE} years."
         )
 
 

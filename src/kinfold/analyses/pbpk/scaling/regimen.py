@@ -1,8 +1,10 @@
 """The one regimen that a table of adults stands for, and the adults who had it."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
@@ -19,6 +21,10 @@ from kinfold.units import conversion
 _FOREVER = 1e9
 # A dose that fewer of the subjects share is one of many, as when all are dosed per kg.
 _COMMON = 0.25
+# The share of an interval by which a dose may be early or late, and still be on schedule.
+_LATE = 0.1
+# Among which a cycle is looked for.
+_MOST_DOSES = 200
 
 
 class Series(NamedTuple):
@@ -58,32 +64,27 @@ class Regimen:
 
     @property
     def is_repeated(self) -> bool:
-        times = self._times
-        return bool(
-            any(each.steady for each in self.series)
-            or len(times) > 2
-            or (len(times) == 2 and times[1] >= self.day / 4)
-        )
+        """Doses within six hours are one course."""
+        return any(each.steady or each.times[-1] >= self.day / 4 for each in self.series)
 
     @property
+    def end(self) -> float:
+        """Of the last dose or infusion."""
+        return self.start + max(float(each.times[-1]) + max(each.duration, 0) for each in self.series)
+
+    @cached_property
     def window(self) -> tuple[float, float]:
-        """The last dosing interval, or the last 24 hours of uneven doses; after one course, the first 24."""
+        """The last dosing interval, or the last cycle of uneven doses; after one course, the first day."""
         if not self.is_repeated:
             return self.start, self.start + self.day
-        times, last = self._times, max(self.series, key=lambda each: each.times[-1])
-        running = [each for each in self.series if each.times[-1] + each.interval > times[-1]]
-        length = max(
-            (each.interval for each in running), default=float(times[-1] - times[:-1].max(initial=0))
-        )
-        end = min((each.times[-1] + each.interval for each in running), default=times[-1] + length)
-        last_day = times[times > times[-1] - self.day * (1 - 1e-9)]
-        if len(running) < 2 and last.time > 0 and last.doses * length < self.day and not last.steady:
-            length, end = self.day, last_day[0] + self.day
-        return self.start + max(float(end - length), 0), self.start + float(end)
-
-    @property
-    def _times(self) -> Floats:
-        return np.unique(np.concatenate([each.times for each in self.series]))
+        last = max(each.times[-1] for each in self.series)
+        running = [each for each in self.series if each.times[-1] + each.interval > last]
+        if any(each.steady for each in running):
+            end = min(each.times[-1] + each.interval for each in running)
+            begin = max(end - max(each.interval for each in running), 0)
+        else:
+            begin, end = _last_cycle(self.series, 7 * self.day)
+        return self.start + float(begin), self.start + float(end)
 
     def described(self, model: Model) -> str:
         time = f" {model.time_unit or 'h'}"
@@ -96,14 +97,35 @@ class Regimen:
             text += " at steady state" if each.steady else f", {each.doses} times" * (each.doses > 1)
             parts.append(text + f" from {each.time:g}{time}" * (each.time > 0))
         more = f"; and {len(self.series) - 4} more" * (len(self.series) > 4)
-        return "; ".join(parts) + more + ", once" * (len(self.series) == 1 and not self.is_repeated)
+        is_single = len(self.series) == self.series[0].doses == 1 and not self.is_repeated
+        return "; ".join(parts) + more + ", once" * is_single
+
+
+def _last_cycle(series: Sequence[Series], longest: float) -> tuple[float, float]:
+    """Of the patterns that the last doses repeat, the shortest of those that reach furthest back."""
+    given = defaultdict(list)
+    for each in series:
+        for time in each.times[-_MOST_DOSES:].round(7).tolist():
+            given[time].append((each.state, each.amount))
+    times = np.array(sorted(given)[-_MOST_DOSES:])
+    doses = [sorted(given[time]) for time in times]
+    count, period, reach = 1, times[-1] - times[-2], 0
+    for k in range(1, len(times) // 2 + 1):
+        lags = (times[k:] - times[:-k])[::-1]
+        usual = np.median(lags[: max(k, 3)])
+        is_alike = np.array([x == y for x, y in zip(doses[k:], doses, strict=False)])[::-1]
+        run = int(np.cumprod(is_alike & (abs(lags - usual) <= _LATE * usual / k)).sum())
+        if run >= k and run + k > reach and (k == 1 or usual <= longest * (1 + _LATE / k)):
+            count, period, reach = k, np.median(lags[:run]), run + k
+    return times[-count], round(times[-count] + period, 9)
 
 
 def regimen_of(model: Model, events: Events) -> Regimen:
     """The commonest in the subjects' first dosed periods, with its commonest amount, or else the median."""
     schedule = events.with_times([_FOREVER]).schedule
+    day = 24 * conversion("h", model.time_unit or "h")
     steps = [_first_doses(schedule, subject) for subject in range(len(schedule.subjects))]
-    own = {subject: _series(schedule, doses) for subject, doses in enumerate(steps) if len(doses)}
+    own = {subject: _series(schedule, doses, day) for subject, doses in enumerate(steps) if len(doses)}
     own = {subject: series for subject, series in own.items() if all(each.amount > 0 for each in series)}
     if not own:
         raise InputError(
@@ -122,7 +144,7 @@ def regimen_of(model: Model, events: Events) -> Regimen:
         series=tuple(each._replace(amount=each.amount * factor) for each in own[first]),
         opening=float(schedule.time[np.flatnonzero(schedule.reset[: step + 1])[-1]]),
         start=float(schedule.time[step]),
-        day=24 * conversion("h", model.time_unit or "h"),
+        day=day,
         subjects=np.array(subjects, np.int32),
         first_doses=np.empty(0, np.int32),
         is_median=is_median,
@@ -137,15 +159,20 @@ def _first_doses(schedule: Schedule, subject: int) -> Indices:
     return np.asarray(steps[dosed & (period == period[dosed.argmax()])])
 
 
-def _series(schedule: Schedule, steps: Indices) -> list[Series]:
+def _series(schedule: Schedule, steps: Indices, day: float) -> list[Series]:
     doses, entry = schedule.doses, schedule.dose[steps]
-    amount, rate = doses.amount[entry], doses.rate[entry]
+    amount, rate, steady = doses.amount[entry], doses.rate[entry], doses.steady[entry]
+    # An endless infusion is the same as one a day that lasts all day.
+    is_endless = (steady > 0) & (amount == 0) & (rate > 0)
+    amount, interval = (
+        np.where(is_endless, rate * day, amount),
+        np.where(is_endless, day, doses.interval[entry]),
+    )
     duration = np.where(
         rate > 0, amount / np.where(rate > 0, rate, 1), np.where(rate < 0, rate, doses.duration[entry])
     )
-    steady = doses.steady[entry]
     time = (schedule.time[steps] - schedule.time[steps[0]]).round(9)
-    columns = (time, doses.state[entry], amount, duration, doses.interval[entry] * (steady > 0), steady)
+    columns = (time, doses.state[entry], amount, duration, interval * (steady > 0), steady)
     singles = [Series._make((*row, 1)) for row in zip(*(column.tolist() for column in columns), strict=True)]
     found: list[Series] = []
     for _, alike in groupby(sorted(singles, key=lambda x: x[1:4]), key=lambda x: x[1:4]):

@@ -20,23 +20,24 @@ _PHYSIOLOGY = ("reference_person", "liver_scaling", "gfr_maturation")
 class System:
     def __init__(self, model: Model, target: str, dosed: Collection[str]) -> None:
         self.model, self.target, self.dosed = model, target, dosed
-        self._anatomy = Anatomy(model)
-        self.fresh, self.lines = self._anatomy.fresh, list(self._anatomy.lines)
-        self.definitions = dict(self._anatomy.definitions)
+        self.anatomy = Anatomy(model)
+        self.fresh, self.lines = self.anatomy.fresh, list(self.anatomy.lines)
+        self.definitions = dict(self.anatomy.definitions)
         self.units = dict(model.units_by_name)
         self.module_of = {line.name: module_name(line) for line in self.lines if line.kind == "definition"}
         self.physiological = {name for name, module in self.module_of.items() if module in _PHYSIOLOGY}
         self.parameters = {parameter.name for parameter in model.parameters}
         self.has_units = bool(model.states[0].unit)
 
-        names, reads = self._anatomy.states, structure_of(model.equations).reads
+        names, reads = self.anatomy.states, structure_of(model.equations).reads
         self._feeders = {
             name: {names[state] for state in reads[node]} - {name}
             for name, node in zip(names, model.equations.derivatives, strict=True)
         }
         nodes = [model.nodes_by_name[target], *(each.prediction for each in model.equations.endpoints)]
         self.states = reached(self._feeders, (names[state] for state in reads[nodes[0]]))
-        self.depots = self._depots({names[state] for node in nodes for state in reads[node]})
+        self.observed = {names[state] for node in nodes for state in reads[node]}
+        self.depots = self._depots()
         self.systemic = self.states - self.depots
         self._index()
 
@@ -65,6 +66,13 @@ class System:
     def is_moving(self, expression: Expression) -> bool:
         return not self.states.isdisjoint(self.leaves(expression))
 
+    def has_parameter(self, expression: Expression) -> bool:
+        return not self.parameters.isdisjoint(self.leaves(expression))
+
+    def feeds(self, source: str, target: str) -> bool:
+        """Whether one state reaches another, even through others."""
+        return source in reached(self._feeders, [target])
+
     def is_absorption(self, term: Expression) -> bool:
         leaves = self.leaves(term)
         return self.systemic.isdisjoint(leaves) and (LAST_DOSE in leaves or bool(self.depots & leaves))
@@ -91,7 +99,7 @@ class System:
             if name in self.definitions:
                 self._leaves[name] = self.leaves(self.definitions[name])
 
-    def _depots(self, observed: Collection[str]) -> set[str]:
+    def _depots(self) -> set[str]:
         """Dosed or unfed states that nothing observes, and the chains that only they feed."""
         feeders = self._feeders
         depots = {
@@ -101,10 +109,10 @@ class System:
         }
         possible = {
             state
-            for state in self.states - set(observed)
+            for state in self.states - self.observed
             if not any(state in feeders[other] for other in feeders[state]) and not self._has_volume(state)
         }
-        inputs = (line for line in self._anatomy.lines if line.kind in ("flow", "derivative") and line.uses)
+        inputs = (line for line in self.anatomy.lines if line.kind in ("flow", "derivative") and line.uses)
         by_formula = {line.target for line in inputs if line.source == OUT and self._reads_dose(line)}
         # One way back, as by the bile, leaves the gut a depot.
         depots |= {s for s in possible if (s in self.dosed or s in by_formula) and len(feeders[s]) <= 1}
@@ -115,18 +123,18 @@ class System:
         return depots & self.states
 
     def _reads_dose(self, line: Line) -> bool:
-        behind = self._anatomy.behind(line.uses)
+        behind = self.anatomy.behind(line.uses)
         formulas = (line.expression, *(each for name, each in self.definitions.items() if name in behind))
         return any(LAST_DOSE in _read(each) for each in formulas if each)
 
     def _only_empties(self, state: str) -> bool:
         """As the depot of a route that this regimen does not use."""
-        own = [term for term in self._anatomy.terms if state in (term.source, term.target)]
+        own = [term for term in self.anatomy.terms if state in (term.source, term.target)]
         return all(term.source == state for term in own)
 
     def _has_volume(self, state: str) -> bool:
         volume = parse_unit("L").dimension
-        for term in self._anatomy.terms:
+        for term in self.anatomy.terms:
             if term.source == state == term.state and term.factors.below:
                 units = [self.units.get(x) for each in term.factors.below for x in each.names]
                 if any(unit and parse_unit(unit).dimension == volume for unit in units):
