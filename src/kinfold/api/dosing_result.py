@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from kinfold.analyses.dosing.advice import Case
+from kinfold.analyses.dosing.case import Case
 from kinfold.analyses.dosing.course import Course
 from kinfold.analyses.dosing.records import MEASURES, Advice, Measure, NextDose, Regimen, Target
 from kinfold.analyses.dosing.request import Request

@@ -80,7 +80,7 @@ class Ward:
             need.name for need in needs.covariates if fields.variables[need.name].cells.missing.any()
         ]:
             self.warnings += (
-                f"Gaps in {', '.join(gaps)} are filled with the patient's last (or first) value.",
+                f"The table's gaps in {', '.join(gaps)} are filled with the patient's last (or first) value.",
             )
         ids, firsts = fields.roles["ID"].cells, first_rows(fields.roles["ID"])
         blocks: dict[str, list[Positions]] = {}

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kinfold.analyses.dosing.advice import Case
+from kinfold.analyses.dosing.case import Case
 from kinfold.analyses.dosing.course import Course
 from kinfold.analyses.dosing.records import MEASURES, Advice
 from kinfold.analyses.dosing.request import Request, number

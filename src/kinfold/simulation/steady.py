@@ -1,7 +1,6 @@
 """The mean, peak and trough at steady state, for many regimens and many draws of one subject's effects."""
 
 import functools
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,17 +11,18 @@ from kinfold.engine import Engine, Status, predict
 from kinfold.engine.structure import closure, structure_of
 from kinfold.model.equations import Equations
 from kinfold.simulation.exposure import with_accumulator
-from kinfold.simulation.probes import Positions
 from kinfold.simulation.timeline import Route, Timeline
 
 MEAN, PEAK, TROUGH = range(3)
 
 # Shares of an input's length, and of the rest of the interval. Most happens soon after either starts.
-_DURING = np.array([0, 0.25, 0.5, 0.75])
-_AFTER = np.array([0, 0.004, 0.012, 0.03, 0.06, 0.12, 0.22, 0.4, 0.65, 1])
-_NARROWING = np.array([1 / 3, 2 / 3, 1])
+# With neighbours a quarter apart, a parabola finds a smooth peak to about 1e-4.
+_DURING = np.linspace(0, 1, 8, endpoint=False)
+_AFTER = np.concatenate([[0, 0.001], np.geomspace(0.002, 0.3, 23), np.linspace(0.37, 1, 8)])
+# Of each step of a solver, where the engine's default would only cost time.
+_TOLERANCE = 1e-5
 # Jobs in one call of the engine, which bounds memory and the wait after Ctrl-C.
-_BATCH = 32768
+_BATCH = 16384
 _UNBOUNDED = (Status.NO_STEADY_STATE, Status.TOO_MANY_STEPS)
 
 
@@ -70,12 +70,21 @@ class SteadyStates:
 
     def measures(self, amounts: Floats, intervals: Floats, effects: Floats) -> Floats:
         """(MEAN, PEAK and TROUGH, regimens, draws); infinite where there is no steady state."""
-        size = max(_BATCH // len(effects), 1)
-        batches = (slice(first, first + size) for first in range(0, len(amounts), size))
-        found = np.concatenate([self._batch(amounts[b], intervals[b], effects) for b in batches], axis=1)
+        found = np.full((3, len(amounts), len(effects)), np.inf)
         if self.proportional:
-            found[MEAN] = self._unit_mean(effects) * (amounts / intervals)[:, None]
-        found[:, ~np.isfinite(found).all(0)] = np.inf
+            size = max(_BATCH // len(effects), 1)
+            for batch in (slice(first, first + size) for first in range(0, len(amounts), size)):
+                found[:, batch] = self._batch(amounts[batch], intervals[batch], effects)
+            np.multiply(self._unit_mean(effects), (amounts / intervals)[:, None], out=found[MEAN])
+        else:
+            # Finding that there is none takes long, and what holds for an amount holds for the larger ones.
+            bounded = {interval: np.ones(len(effects), bool) for interval in intervals.tolist()}
+            for k in amounts.argsort():
+                if (left := bounded[intervals[k]]).any():
+                    found[:, k, left] = self._batch(amounts[[k]], intervals[[k]], effects[left])[:, 0]
+                    left &= np.isfinite(found[:, k]).all(0)
+        if not np.isfinite(found.sum()):
+            found[:, ~np.isfinite(found).all(0)] = np.inf
         return found
 
     def _unit_mean(self, effects: Floats) -> Floats:
@@ -87,40 +96,31 @@ class SteadyStates:
         return np.asarray(self._solve(equations, [self.node], even, np.zeros((1, 1, 1)), effects).ravel())
 
     def _batch(self, amounts: Floats, intervals: Floats, effects: Floats) -> Floats:
-        equations, nodes = self.timeline.model.equations, [self.node]
-        structure, doses, end = (
-            structure_of(equations),
-            self.route.doses(amounts, intervals),
-            intervals[:, None, None],
-        )
+        equations, nodes, end = self.timeline.model.equations, [self.node], intervals[:, None, None]
+        structure, doses = structure_of(equations), self.route.doses(amounts, intervals)
         lag, length = self._timing(amounts, effects)
         length = length - end * np.maximum(np.ceil(length / end) - 1, 0)
         if not self.proportional:
             equations, area = with_accumulator(equations, self.node)
             nodes.append(area)
-
-        def solve(phases: Floats) -> Floats:
-            return self._solve(equations, nodes, doses, phases, effects)
-
         # The dosed compartment of a small linear system peaks as the input ends.
         direct = self.proportional and structure.solvers[0] == "closed form"
         direct &= structure.reads[self.node] == {self.route.state}
-        shares = np.array([0.0, 1.0]) if direct else _AFTER
-        grid = length + (end - length) * shares
+        grid = length + (end - length) * (np.array([0.0, 1.0]) if direct else _AFTER)
         if length.any() and not direct:
-            grid = np.concatenate(
-                [np.broadcast_to(length * _DURING, (*grid.shape[:2], len(_DURING))), grid], axis=2
-            )
-        # The peak is sought over an interval from the dose's entry, which no later dose reaches.
-        lag = np.zeros((1, 1, 1)) if structure.forced else lag
-        values = solve(lag + grid)
-        ends = solve(end * np.array([0.0, 1.0])) if lag.any() else values
-        peak = (
-            values[0].max(-1)
-            if direct
-            else _narrowed(lambda phases: solve(lag + phases)[0], grid, values[0], length)
-        )
-        return np.array([(ends[-1, ..., -1] - ends[-1, ..., 0]) / end[..., 0], peak, ends[0, ..., -1]])
+            grid = _joined(length * _DURING, grid)
+        if lag.any():
+            # The grid starts as the dose enters, and what passes the interval's end comes round to its start.
+            phases = _joined(0 * end, (lag + grid) % end, end)
+            order = phases.argsort(2, kind="stable")
+            values = self._solve(equations, nodes, doses, np.take_along_axis(phases, order, 2), effects)
+            curve = np.take_along_axis(values[0], order.argsort(2)[..., 1:-1], 2)
+        else:
+            values = self._solve(equations, nodes, doses, grid, effects)
+            curve = values[0]
+        trough = values[0, ..., -1]
+        peak = np.maximum(curve[..., 0] if direct else _top(grid, curve, length), trough)
+        return np.array([(values[-1, ..., -1] - values[-1, ..., 0]) / end[..., 0], peak, trough])
 
     def _timing(self, amounts: Floats, effects: Floats) -> tuple[Floats, Floats]:
         """Each dose's lag and the length of its input, as (regimens or 1, draws or 1, 1)."""
@@ -154,7 +154,7 @@ class SteadyStates:
         times[..., late:] = phases
         entries = np.arange(count, dtype=np.int32)
         schedule = timeline.alone(timeline.now + times.reshape(count * own, -1), doses, entries.repeat(own))
-        engine = Engine(equations, schedule, timeline.machine)
+        engine = Engine(equations, schedule, timeline.machine, tolerance=_TOLERANCE)
         subjects = None if own > 1 else entries.repeat(len(effects))
         solved = predict(engine, nodes, timeline.parameters, np.tile(effects, (count, 1)), subjects)
         if (status := solved.outcome.status).any():
@@ -162,29 +162,22 @@ class SteadyStates:
         return solved.values.reshape(len(nodes), count, len(effects), -1)[..., late:]
 
 
-def _narrowed(solve: Callable[[Floats], Floats], grid: Floats, values: Floats, corner: Floats) -> Floats:
-    """The highest value: from a finer grid around the top of this one, and then a parabola."""
+def _joined(*parts: Floats) -> Floats:
+    shape = np.broadcast_shapes(*(part.shape[:2] for part in parts))
+    return np.concatenate([np.broadcast_to(part, (*shape, part.shape[2])) for part in parts], axis=2)
 
-    def around(times: Floats, top: Positions) -> list[Floats]:
-        every = np.broadcast_to(times, (*top.shape[:2], times.shape[2]))
-        return [np.take_along_axis(every, np.clip(top + way, 0, times.shape[2] - 1), 2) for way in (-1, 0, 1)]
 
-    before, middle, after = around(grid, values.argmax(2, keepdims=True))
-    times = np.concatenate(
-        [before, before + (middle - before) * _NARROWING, middle + (after - middle) * _NARROWING], 2
+def _top(times: Floats, values: Floats, corner: Floats) -> Floats:
+    """The highest value, from a parabola through the top of the grid unless that is an end or the corner."""
+    # A rise and fall is nearly symmetric in the cube root of time.
+    roots = np.cbrt(times - corner)
+    around = np.clip(values.argmax(2, keepdims=True) + np.arange(-1, 2), 0, times.shape[2] - 1)
+    (t0, t1, t2), (y0, y1, y2) = (
+        np.moveaxis(np.take_along_axis(each, around, 2), 2, 0) for each in (roots, values)
     )
-    values = solve(times)
-    top = values.argmax(2, keepdims=True)
-    (t0, t1, t2), (y0, y1, y2) = around(times, top), around(values, top)
     with np.errstate(all="ignore"):
         rise, fall = (y1 - y0) / (t1 - t0), (y2 - y1) / (t2 - t1)
         curvature = (fall - rise) / (t2 - t0)
         gain = -((rise + curvature * (t1 - t0)) ** 2) / (4 * curvature)
-    smooth = (
-        (gain > 0)
-        & np.isfinite(gain)
-        & (abs(t1 - corner) > 1e-9 * corner)
-        & (t1 - t0 > 1e-9 * t1)
-        & (t2 - t1 > 1e-9 * t1)
-    )
-    return np.asarray((y1 + np.where(smooth, gain, 0))[..., 0])
+    smooth = np.isfinite(gain) & (gain > 0) & (t1 != 0)
+    return np.asarray(y1 + np.where(smooth, gain, 0))

@@ -27,6 +27,11 @@ class Route:
     # MODELLED_RATE, MODELLED_DURATION or 0.
     code: float = 0.0
 
+    @property
+    def length(self) -> float | None:
+        """None where the model gives it."""
+        return None if self.code else self.infusion
+
     def doses(self, amounts: Floats, intervals: Floats | None = None) -> Doses:
         """With `intervals`, each is a steady state."""
         zeros, state = np.zeros(len(amounts)), np.full(len(amounts), self.state, np.int32)

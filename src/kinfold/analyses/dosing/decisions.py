@@ -29,7 +29,7 @@ class Exposures:
 def judged(
     exposures: Exposures, targets: Targets, amounts: Floats, intervals: Floats, day: float
 ) -> list[Regimen]:
-    spreads = _quantiles(exposures)[:, exposures.row] * exposures.scale[:, None]
+    spreads = quantiles(exposures.values, exposures.weights)[:, exposures.row] * exposures.scale[:, None]
     columns = (
         amounts,
         intervals,
@@ -64,6 +64,15 @@ def lowest_sufficient(regimens: Sequence[Regimen], least: float) -> Regimen | No
     return min(enough, key=lambda r: (_daily(r), -r.probability, r.amount), default=None)
 
 
+def quantiles(values: Floats, weights: Floats) -> Floats:
+    """(..., QUANTILES) over the last axis. NumPy's own takes several times as long."""
+    rows, found = values.reshape(-1, len(weights)), []
+    for row in rows:
+        order = row.argsort()
+        found.append(row[order[weights[order].cumsum().searchsorted(QUANTILES)]])
+    return np.reshape(found, (*values.shape[:-1], len(QUANTILES)))
+
+
 def _daily(regimen: Regimen) -> float:
     return float(f"{regimen.daily:.12g}")
 
@@ -71,28 +80,21 @@ def _daily(regimen: Regimen) -> float:
 def _shares(exposures: Exposures, targets: Targets) -> Floats:
     """(regimens, all targets and then each, within and below and above)"""
     found = np.empty((len(exposures.row), len(targets) + 1, 3))
-    ends = np.array([[t.low, min(t.high, np.finfo(float).max)] for t in targets.values()]).T[..., None, None]
-    chosen = exposures.values[[MEASURES.index(name) for name in targets]]
-    for row in range(chosen.shape[1]):
+    for row in range(exposures.values.shape[1]):
         own = np.flatnonzero(exposures.row == row)
-        values = chosen[:, row, None] * exposures.scale[own, None]
-        below, above = values < ends[0], values > ends[1]
-        found[own, 1:, 1], found[own, 1:, 2] = (below @ exposures.weights).T, (above @ exposures.weights).T
-        if len(targets) == 1:
-            found[own, 0] = found[own, 1]
-        else:
-            over = above.any(0)
-            found[own, 0, 1], found[own, 0, 2] = (
-                (below.any(0) & ~over) @ exposures.weights,
-                over @ exposures.weights,
-            )
+        own = own[exposures.scale[own].argsort()]
+        scales = exposures.scale[own, None]
+        # Per target and draw: how many of the rising scales are too low, and how many are not too high.
+        short, safe = np.zeros((2, len(targets), len(exposures.weights)), np.int16)
+        for k, (name, target) in enumerate(targets.items()):
+            values = exposures.values[MEASURES.index(name), row]
+            if target.low > -np.inf:
+                short[k] = (values < target.low / scales).sum(0, dtype=np.int16)
+            safe[k] = (values < np.nextafter(target.high / scales, np.inf)).sum(0, dtype=np.int16)
+        joint = np.minimum(short.max(0), safe.min(0)), safe.min(0)
+        for k, (low, high) in enumerate([joint, *zip(short, safe, strict=True)]):
+            by_low, by_high = (np.bincount(each, exposures.weights, len(own) + 1) for each in (low, high))
+            found[own, k, 1], found[own, k, 2] = by_low[:0:-1].cumsum()[::-1], by_high[:-1].cumsum()
     found[..., 0] = 1 - found[..., 1] - found[..., 2]
-    return found.clip(0, 1)
-
-
-def _quantiles(exposures: Exposures) -> Floats:
-    """(MEASURES, rows, QUANTILES)"""
-    values, weights = exposures.values, exposures.weights
-    if (weights == weights[0]).all():
-        return np.asarray(np.sort(values)[..., (np.array(QUANTILES) * len(weights)).astype(int)])
-    return np.moveaxis(np.quantile(values, QUANTILES, -1, weights=weights, method="inverted_cdf"), 0, -1)
+    # Sums of weights are off in their last digits, and must still tie and reach 0 and 1.
+    return np.asarray(abs(found.round(12)))

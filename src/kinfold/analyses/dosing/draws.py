@@ -1,4 +1,6 @@
-"""Equally weighted draws of one patient's effects, and of the population's, as a timeline lays them out."""
+"""Draws of one patient's effects, and of the population's, as a timeline lays them out."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,6 +12,16 @@ from kinfold.simulation.timeline import Timeline
 
 # Apart from those of the posterior's own points.
 _FRESH, _POPULATION = 101, 102
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    effects: Floats
+    weights: Floats
+
+    @staticmethod
+    def equal(effects: Floats) -> "Draws":
+        return Draws(effects, np.full(len(effects), 1 / len(effects)))
 
 
 def past_effects(timeline: Timeline, patients: Patients, subject: int, effects: Floats) -> Floats:
@@ -43,7 +55,7 @@ def thinned_along(cloud: Cloud, count: int, first: Floats, second: Floats) -> Fl
 
 
 def spread_of(values: Floats) -> Floats:
-    """(QUANTILES, ...) over the first axis. The few draws that failed count as the highest."""
+    """(QUANTILES, ...) over a first axis of equally weighted draws. Any that failed count as highest."""
     ordered = np.sort(np.moveaxis(values, 0, -1))
     return np.moveaxis(ordered[..., (np.array(QUANTILES) * len(values)).astype(int)], -1, 0)
 

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from kinfold.analyses.dosing.records import Covariate, Guard, Regimen
-from kinfold.analyses.dosing.regimens import Present
+from kinfold.analyses.dosing.records import Covariate, Current, Guard, NextDose, Regimen
+from kinfold.analyses.dosing.regimens import Given, Present
 from kinfold.analyses.dosing.request import Request, number, percent
 from kinfold.data.ward import Chart
 from kinfold.engine import predict
@@ -12,6 +12,7 @@ from kinfold.engine.structure import structure_of
 from kinfold.estimate.individual import Cloud, Patients
 from kinfold.estimate.individual.cloud import ENOUGH
 from kinfold.simulation import extrapolation_warnings
+from kinfold.simulation.timeline import Route
 from kinfold.units import parse_unit
 
 _NOTABLE_CHANGE = 1.5
@@ -19,6 +20,13 @@ _NOTABLE_CHANGE = 1.5
 _MOST_ERROR = 0.4
 _STALE_HOURS = 72
 _OVERDUE = 1.5
+
+HOLD = Guard(
+    "hold",
+    True,
+    "The level is not expected to fall to the new trough within 60 intervals. Hold the dose and measure "
+    "again.",
+)
 
 
 def range_guards(request: Request, patients: Patients) -> Iterator[Guard]:
@@ -84,7 +92,7 @@ def model_guards(request: Request, error: float) -> Iterator[Guard]:
 
 def change_guards(request: Request, best: Regimen, present: Present | None, into: str) -> Iterator[Guard]:
     """After a single dose there is no daily dose, and only a rise in the amount is judged."""
-    if present is None:
+    if present is None or best.probability < 0.01:
         return
     ratio = best.amount / present.amount * ((present.interval or best.interval) / best.interval)
     change = max(ratio, 1 / ratio if present.interval else 0) * (1 - 1e-9)
@@ -99,6 +107,32 @@ def change_guards(request: Request, best: Regimen, present: Present | None, into
             "--max-change."
         )
         yield Guard("change", objects, message + advice * objects, {"ratio": ratio})
+
+
+def rate_guards(request: Request, plan: NextDose, given: Given, route: Route) -> Iterator[Guard]:
+    """An infusion's length that nobody chose for this amount."""
+    rates = [
+        amount / own.infusion for amount, own in zip(given.amounts, given.routes, strict=True) if own.infusion
+    ]
+    if request.infusion is None and route.infusion and rates:
+        ratio = float(plan.amount / route.infusion / max(rates))
+        if ratio > _NOTABLE_CHANGE:
+            message = (
+                f"The infusion takes {request.span(route.infusion)}, as the last did, which is "
+                f"{number(ratio)} times as fast as any so far. Check the drug's highest rate, and give "
+                "--infusion."
+            )
+            yield Guard("rate", False, message, {"ratio": ratio})
+
+
+def excess_guards(current: Current | None) -> Iterator[Guard]:
+    """That nothing is recommended must not be taken to mean that nothing need change."""
+    if current and current.above and current.above > 0.5:
+        message = (
+            "The present regimen should not simply go on: it is above the target with a probability of "
+            f"{percent(current.above)}."
+        )
+        yield Guard("excess", False, message, {"above": current.above})
 
 
 def candidate_guards(
@@ -153,8 +187,10 @@ def age_guards(
         yield Guard("overdue", False, message, {"since": since})
 
 
-def shortfall(request: Request, best: Regimen, regimens: Sequence[Regimen]) -> str:
-    """Why no candidate is probable enough."""
+def shortfall(request: Request, best: Regimen, regimens: Sequence[Regimen]) -> list[str]:
+    """Why no candidate is probable enough, if none is."""
+    if best.probability >= max(request.min_probability, 1e-9):
+        return []
     if all(regimen.below > 0.5 for regimen in regimens):
         cause = "All are probably too low: try larger amounts or shorter intervals."
     elif all(regimen.above > 0.5 for regimen in regimens):
@@ -163,7 +199,7 @@ def shortfall(request: Request, best: Regimen, regimens: Sequence[Regimen]) -> s
         cause = "Another level, other candidates or a wider target may help."
     # Rounded down, so that it never reads as the probability that was asked for.
     reached = percent(math.floor(100 * best.probability) / 100)
-    return (
-        f"No candidate has a probability of {100 * request.min_probability:g}% of meeting the target; the "
-        f"highest is {reached}. {cause}"
-    )
+    wanted = f"{100 * request.min_probability:g}%"
+    return [
+        f"No candidate has a probability of {wanted} of meeting the target; the highest is {reached}. {cause}"
+    ]

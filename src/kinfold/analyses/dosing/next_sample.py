@@ -24,11 +24,12 @@ def sampled_doses(interval: float, hour: float) -> int:
 
 
 def next_sample(
-    outlook: Outlook, future: Future, interval: float, exposures: Floats, whose: str
+    outlook: Outlook, future: Future, interval: float, exposures: Floats, names: list[str]
 ) -> tuple[NextSample | None, float]:
     """With the residual error there, as a share of the level. `exposures` is (targets, draws).
 
-    The variance removed is that of the best linear estimate from one sample, with its noise.
+    `names` are those of the doses to come, and the last sample is just before the last of them. The variance
+    removed is that of the best linear estimate from one sample, with its noise.
     """
     request, model = outlook.request, outlook.request.model
     endpoint = model.equations.endpoints[measured_endpoint(model, request.output)]
@@ -39,12 +40,12 @@ def next_sample(
         *([interval / 2] if settled < interval / 2 else []),
     ]
     options = []
-    for k, time in enumerate([*future.times.tolist(), float(future.times[-1] + interval)]):
-        options.append((time, True, f"just before dose {k + 1} {whose}"))
-        options += [
-            (time + phase, False, f"{request.span(phase)} after the start of dose {k + 1} {whose}")
-            for phase in phases * (k < len(future.times))
-        ]
+    for time, name in zip([*future.times.tolist(), float(future.times[-1] + interval)], names, strict=False):
+        options.append((time, True, f"just before {name}"))
+        if name != names[-1]:
+            options += [
+                (time + phase, False, f"{request.span(phase)} after the start of {name}") for phase in phases
+            ]
     times = np.array([time for time, *_ in options])
     times = np.maximum(
         np.where([before for _, before, _ in options], just_before(times), times), outlook.timeline.start
@@ -65,6 +66,6 @@ def next_sample(
         explained = (logs @ located / len(located)) ** 2 / (variances * (located**2 + scales**2).mean(0))
     shares = np.where(np.isfinite(explained) & (variances > 1e-20), explained, 0).mean(0)
     best = int((shares >= _GOOD_ENOUGH * shares.max()).argmax())
-    (time, _, when), error = options[best], float(np.median(errors[usable, 1:]))
+    (time, _, when), error = options[best], float(np.median(errors[usable, len(options) > 1 :]))
     sample = NextSample(time, outlook.chart.text(time), when, float(shares[best]))
     return sample if shares[best] > 0 else None, error

@@ -1,0 +1,99 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import norm
+
+import kinfold
+from kinfold.analyses.dosing import advice as advising
+from tests.analyses.dose.patients import MODEL, ONE, advised, chart, chart_of, dosed, infused, kinds
+
+DOSES = (0, 12, 24)
+
+
+@pytest.mark.parametrize(
+    ("slip", "cause"), [(10, "factor_10"), (1000, "factor_1000"), (0.001, "factor_1000")]
+)
+def test_a_slip_of_unit_is_named(slip, cause):
+    advice = advised(chart([(26, 25 * slip), (35.5, 11)]))
+    (guard,) = (each for each in advice.guards if each.kind == "level")
+    assert guard.details["explanations"][0] == cause and "row 5" in guard.message
+    assert not advice.recommended and guard.message in advice.reason and advice.next_dose is None
+
+
+def test_a_trough_that_was_drawn_during_the_infusion_is_named():
+    doses = (0, 24, 48)
+    guard = kinds(advised(chart([(23.9, 1.5), (36, 6), (47.9, 19)], doses)))["level"]
+    assert guard.details["explanations"][-1] == "infusion" and guard.details["value"] == 19
+    assert not kinds(advised(chart([(24.5, 20)])))["level_in_infusion"].objects
+
+
+def test_tails_match_the_closed_form():
+    # Under an even infusion, log level is normal: 0.3 between patients and 0.1 between samples.
+    table = pd.DataFrame({"ID": "A", "TIME": 0, "AMT": 0, "RATE": [80, 0, 0], "SS": [1, 0, 0], "WT": 70})
+    details = kinds(advised(table.assign(DV=[None, 20, 20 * np.exp(0.45)]), infusion=1))["level"].details
+    assert details["prior_tail"] == pytest.approx(2 * norm.sf(0.45 / np.sqrt(0.1)), rel=0.03)
+    assert details["leave_one_out_tail"] == pytest.approx(2 * norm.sf(0.45 / np.sqrt(0.019)), rel=0.1)
+
+
+def test_censored_levels_are_judged_by_their_side():
+    below = [chart([(26, limit)]).assign(CENS=[0, 0, 0, 1]) for limit in (1, 500)]
+    assert ["level" in kinds(advised(table)) for table in below] == [True, False]
+
+
+def test_patients_of_the_model_seldom_raise_an_alarm():
+    generator, tables = np.random.default_rng(1), []
+    for subject in range(100):
+        cl, v = np.array([4, 50]) * generator.lognormal(0, [0.3, 0.2])
+        levels = [(t, infused(cl, v, t, DOSES) * generator.lognormal(0, 0.1)) for t in (26, 35.5)]
+        tables.append(chart(levels, subject=subject))
+    subjects = dosed(pd.concat(tables), intervals=12).subjects.values()
+    assert sum(any(guard.objects for guard in each.guards) for each in subjects) <= 3
+
+
+def test_a_large_change_objects_until_it_is_allowed():
+    table = chart_of(4, amount=250)
+    assert kinds(advised(table))["change"].details["ratio"] == 4 and not advised(table).recommended
+    allowed = advised(table, max_change=4)
+    assert allowed.recommended and {"change", "rate"} <= kinds(allowed).keys()
+
+
+@pytest.mark.parametrize(
+    ("model", "weight", "name"),
+    [
+        (MODEL, 39, "WT"),
+        (MODEL, 118, "cl"),
+        (kinfold.parse_model(ONE + 'seen "WT" range 50 .. 65'), 70, "WT"),
+    ],
+)
+def test_no_recommendation_outside_the_ranges_unless_asked(model, weight, name, tmp_path):
+    table = chart_of(4 * weight / 70, WT=weight)
+    refused = advised(table, model)
+    assert not refused.recommended and refused.reason.startswith(name) and "--extrapolate" in refused.reason
+    result = dosed(table, model, extrapolate=True, out=tmp_path)
+    assert result.subjects["A"].recommended and result.subjects["A"].extrapolated
+    assert result.provenance.options["extrapolate"]
+    assert "Recommended by extrapolation" in (tmp_path / "report.html").read_text()
+
+
+def test_too_few_effective_draws_object(monkeypatch):
+    real = advising.posterior_of
+    monkeypatch.setattr(advising, "posterior_of", lambda *given: replace(real(*given), effective_size=900))
+    assert "900 effective draws" in advised(chart_of(4)).reason
+
+
+def test_warnings_leave_the_recommendation_standing():
+    assert kinds(advised(chart_of(4), amounts=[500, 1000], intervals=12))["edge"].details["side"] == "highest"
+    assert "residual_error" in kinds(advised(chart_of(4), set="sd=0.5"))
+    table = chart_of(4, tuple(range(0, 120, 12)))
+    advice = advised(table.assign(WT=np.where(table.TIME <= 12, 70, np.nan)))
+    assert advice.recommended and "stale" in kinds(advice)
+    assert (advice.covariates["WT"].age, advice.covariates["WT"].unchanged) == (107.5, 119.5)
+
+
+def test_an_infused_drug_is_never_quietly_a_bolus():
+    assert kinds(advised(chart([(0, np.nan)], doses=())))["route"].objects
+    advice = advised(chart().assign(DUR=[2, 2, 0]))
+    assert advice.infusion == 2 and "route" in kinds(advice)
+    assert advised(chart().rename(columns={"DUR": "RATE"}).assign(RATE=400)).infusion == 2.5
