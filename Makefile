@@ -21,6 +21,7 @@ package: .venv/installed
 	$(DEV)/pip wheel -q --no-deps -w "$$scratch" .; \
 	$(PYTHON) -m venv "$$scratch/env"; cd "$$scratch"; export KINFOLD_CACHE="$$scratch"; \
 	env/bin/pip install -q --only-binary :all: kinfold-*.whl; env/bin/kinfold demo; \
+	test -f env/lib/*/site-packages/kinfold/web/static/index.html; \
 	env/bin/pip install -q --no-deps --force-reinstall "git+file://$(CURDIR)"; env/bin/kinfold demo
 
 bench: .venv/installed

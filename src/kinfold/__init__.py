@@ -16,6 +16,7 @@ __all__ = [
     "Check",
     "Demo",
     "Dosing",
+    "Evaluation",
     "Fit",
     "Individuals",
     "InputError",
@@ -30,6 +31,7 @@ __all__ = [
     "check",
     "demo",
     "dose",
+    "evaluate",
     "fit",
     "individual",
     "library",
@@ -38,6 +40,7 @@ __all__ = [
     "read_model",
     "scale",
     "sensitivity",
+    "serve",
     "simulate",
     "virtual_population",
 ]
@@ -48,6 +51,7 @@ if TYPE_CHECKING:
         Check,
         Demo,
         Dosing,
+        Evaluation,
         Fit,
         Individuals,
         Library,
@@ -59,6 +63,7 @@ if TYPE_CHECKING:
         check,
         demo,
         dose,
+        evaluate,
         fit,
         individual,
         library,
@@ -70,12 +75,13 @@ if TYPE_CHECKING:
         simulate,
         virtual_population,
     )
+    from kinfold.web import serve
 else:
     # Loaded on first use, so that `kinfold --help` does not wait for NumPy.
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'kinfold' has no attribute '{name}'")
-        return getattr(import_module("kinfold.api"), name)
+        return getattr(import_module("kinfold.web" if name == "serve" else "kinfold.api"), name)
 
     def __dir__() -> list[str]:
         return __all__

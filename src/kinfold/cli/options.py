@@ -20,6 +20,9 @@ Model = Annotated[
     str, Argument(metavar="MODEL", help="A .kin file, a fit's folder, or a bundled model's name.")
 ]
 Data = Annotated[str, Argument(metavar="DATA", help="An event table: CSV, another delimited file, or Excel.")]
+Json = Annotated[bool, Option("--json", help="Print the result as one JSON document.")]
+Seed = Annotated[int | None, Option(metavar="N", help="Of all random numbers.  [default: 1]")]
+Threads = Annotated[int | None, Option(metavar="N", help="Changes no result.  [default: every core]")]
 
 
 def _of_analyses(
@@ -61,18 +64,16 @@ def _of_analyses(
 
 def _of_all(
     force: Annotated[bool, Option("--force", help="Replace an earlier result.")] = False,
-    json: Annotated[bool, Option("--json", help="Print the result as one JSON document.")] = False,
-    seed: Annotated[int | None, Option(metavar="N", help="Of all random numbers.  [default: 1]")] = None,
-    threads: Annotated[
-        int | None, Option(metavar="N", help="Changes no result.  [default: every core]")
-    ] = None,
+    json: Json = False,
+    seed: Seed = None,
+    threads: Threads = None,
 ) -> None:
     """The options of every command."""
 
 
 def completed(declared: Callable[..., None]) -> Callable[..., None]:
     """The command that a function declares by its name, parameters and docstring, with the shared options."""
-    takes_model = "model" in inspect.signature(declared).parameters
+    takes_model = bool({"model", "models"} & inspect.signature(declared).parameters.keys())
     groups = (declared, _of_analyses, _of_all) if takes_model else (declared, _of_all)
     parameters = [each for group in groups for each in inspect.signature(group).parameters.values()]
 

@@ -8,12 +8,14 @@ from kinfold.cli.commands import (
     check,
     demo,
     dose,
+    evaluate,
     fit,
     individual,
     library,
     lump,
     scale,
     sensitivity,
+    serve,
     simulate,
 )
 from kinfold.cli.options import completed
@@ -52,6 +54,8 @@ for _command in (
     scale.scale,
     individual.individual,
     dose.dose,
+    evaluate.evaluate,
     library.library,
 ):
     app.command()(completed(_command))
+app.command()(serve.serve)

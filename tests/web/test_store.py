@@ -1,0 +1,98 @@
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from kinfold import InputError
+from kinfold.web import advising
+from kinfold.web.store import SCHEMA_VERSION, Store
+
+
+def run(path, script):
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript(script)
+
+
+def test_a_record_comes_back_exactly_under_a_later_release(connect, case, monkeypatch):
+    client = connect()
+    record = client.post("/api/recommendations", json={"case": case}).json()
+    path = f"/api/recommendations/{record['id']}"
+    report, course = client.get(f"{path}/report").text, client.get(f"{path}/course").text
+    case["levels"][0]["value"] = 20
+    client.post("/api/patients", json={"case": case, "patient": record["patient"]})
+    monkeypatch.setattr(advising, "VERSION", "99")
+    later = connect({})
+    assert later.get(path).json() == record
+    assert (later.get(f"{path}/report").text, later.get(f"{path}/course").text) == (report, course)
+    assert later.get(f"{path}/course?regimen=1").status_code == 410
+
+
+def test_a_curve_is_drawn_from_the_stored_model(connect, case):
+    connect().post("/api/recommendations", json={"case": case})
+    assert connect({}).get("/api/recommendations/1/course").json()["levels"] == [11.4]
+
+
+def test_two_people_do_not_overwrite_each_other(connect, case):
+    first, second = connect(), connect()
+    opened = first.post("/api/patients", json={"case": case}).json()
+    saved = first.post("/api/patients", json={"case": case | {"amounts": [1]}, "patient": opened}).json()
+    for path in ("/api/patients", "/api/recommendations"):
+        assert second.post(path, json={"case": case, "patient": opened}).status_code == 409
+        assert second.post(path, json={"case": case | {"name": "bed  4"}}).status_code == 409
+        assert second.post(path, json={"case": case | {"name": "Bed 5"}, "patient": saved}).status_code == 409
+    kept = second.get("/api/patients/1").json()
+    assert (kept["revision"], kept["case"]["amounts"], kept["recommendations"]) == (2, [1], [])
+    assert [len(second.get("/api/patients", params={"search": each}).json()) for each in ("BED", "%")] == [
+        1,
+        0,
+    ]
+
+
+@pytest.mark.parametrize(
+    "statement", ["DELETE FROM recommendations", "UPDATE recommendations SET headline = ''"]
+)
+def test_recommendations_are_append_only(client, case, tmp_path, statement):
+    client.post("/api/recommendations", json={"case": case})
+    with pytest.raises(sqlite3.IntegrityError, match="append-only"):
+        run(tmp_path / "patients.sqlite", statement)
+
+
+def test_a_failed_write_keeps_neither_patient_nor_advice(client, case, tmp_path):
+    trigger = "CREATE TRIGGER full BEFORE INSERT ON recommendations BEGIN SELECT RAISE(ABORT, 'full'); END"
+    run(tmp_path / "patients.sqlite", trigger)
+    assert client.post("/api/recommendations", json={"case": case}).status_code == 500
+    assert client.get("/api/patients").json() == []
+
+
+def test_the_files_are_private(tmp_path):
+    folder = tmp_path / "new"
+    with closing(Store(folder / "patients.sqlite")) as store:
+        store.patients("")
+        assert all(each.stat().st_mode & 0o077 == 0 for each in (folder, *folder.iterdir()))
+
+
+def test_version_1_still_opens(connect, tmp_path):
+    run(tmp_path / "patients.sqlite", Path(__file__).with_name("version_1.sql").read_text("utf-8"))
+    client = connect()
+    patient = client.get("/api/patients/1").json()
+    record = client.get("/api/recommendations/1").json()
+    assert record["view"]["headline"] == patient["recommendations"][0]["headline"] == "1000 mg every 12 h"
+    assert client.get("/api/recommendations/1/course").json()["levels"] == [11.4]
+    submission = {"case": patient["case"], "patient": record["patient"]}
+    assert client.post("/api/recommendations", json=submission).json()["id"] == 2
+
+
+def test_other_files_are_refused_and_left_alone(tmp_path):
+    newer, foreign, text = (tmp_path / name for name in ("newer", "foreign", "text"))
+    Store(newer).close()
+    run(newer, f"PRAGMA user_version = {SCHEMA_VERSION + 1}")
+    run(foreign, "CREATE TABLE patients (id)")
+    text.write_text("ID,TIME\n" * 100)
+    for path, words in ((newer, "Upgrade kinfold"), (foreign, "another program"), (text, "not a database")):
+        before = path.read_bytes()
+        with pytest.raises(InputError, match=words):
+            Store(path)
+        assert path.read_bytes() == before
+    with pytest.raises(InputError, match="cannot be opened"):
+        Store(tmp_path)
