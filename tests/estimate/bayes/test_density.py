@@ -9,6 +9,7 @@ from scipy import stats
 from kinfold import jit
 from kinfold.data import read_events
 from kinfold.engine import Engine
+from kinfold.estimate.bayes.chains import scatter
 from kinfold.estimate.bayes.density import Density
 from kinfold.estimate.bayes.frames import frame_at
 from kinfold.estimate.bayes.peaks import objective_for
@@ -17,12 +18,13 @@ from kinfold.model import parse_model
 from tests.estimate.studies import ORAL, SATURABLE, VARIANTS, oral_study
 
 
-def density_of(text, table, **solving):
+def density_of(text, table, widened=1, **solving):
     model = parse_model(text)
     events = read_events(table, model.needs, scored=True)
     target = target_for(model, events, jit.Machine())
     target = replace(target, engine=Engine(model.equations, events.schedule, **solving))
-    return Density(target, frame_at(target, objective_for(target)(target.space.start)))
+    frame = frame_at(target, objective_for(target)(target.space.start))
+    return Density(target, replace(frame, spread=widened * frame.spread))
 
 
 def somewhere(density, seed=0):
@@ -140,3 +142,12 @@ def test_the_c_function_gives_what_python_does(text):
     function.stop()
     point[:] = 1e6
     assert (call(len(point), *places), value[0]) == (0, 0)
+
+
+def test_a_chain_does_not_start_at_the_foot_of_a_cliff():
+    wide = density_of(ORAL, oral_study(5), widened=30)
+    top = wide(0 * wide.ports.point)[0]
+    for seed in range(5):
+        scatter(wide, np.random.default_rng(seed))
+        assert wide.ports.point.all()
+        assert wide.ports.outcome[0] > top - 50

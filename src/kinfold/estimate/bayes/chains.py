@@ -18,6 +18,9 @@ from kinfold.estimate.bayes.density import Density
 from kinfold.jit.native import NativeFunction
 
 _SECONDS_BETWEEN_REPORTS = 0.2
+# In log density, beyond twice the fall of a standard normal.
+_LEEWAY = 10.0
+_MOST_RETREATS = 30
 # ArviZ's names for nutpie's.
 _STATISTICS = {
     "diverging": "diverging",
@@ -34,8 +37,6 @@ class Stretch:
     warmup: int
     draws: int
     target_accept: float
-    # Each chain goes on from the last point that its density was given.
-    resumes: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,19 @@ class Chain:
         return Chain(np.vstack([self.extras, later.extras]), joined)
 
 
+def scatter(density: Density, generator: np.random.Generator) -> None:
+    """Move to a start as far out as the posterior should reach, or nearer in where it falls off much sooner.
+
+    From the foot of a cliff a chain tunes its steps so short that it never recovers.
+    """
+    point = generator.uniform(-1.5, 1.5, len(density.ports.point))
+    least = density(0 * point)[0] - point @ point - _LEEWAY
+    for _ in range(_MOST_RETREATS):
+        if density(point)[0] > least:
+            return
+        point *= 0.7
+
+
 def run_chains(
     densities: Sequence[Density],
     stretch: Stretch,
@@ -58,6 +72,7 @@ def run_chains(
 ) -> list[Chain]:
     """Each chain is a sampler of its own, since nutpie would give all of its threads the same buffers.
 
+    A chain starts from the last point that its density was given.
     `progress` is given the number of draws so far, with those of the warm-up.
     """
     import_arviz()
@@ -71,7 +86,7 @@ def run_chains(
             while waiting and len(running) < cores:
                 chain = waiting.pop(0)
                 running[chain] = sample(
-                    _model(functions[chain], densities[chain].ports.point.copy(), stretch.resumes),
+                    _model(functions[chain], densities[chain].ports.point.copy()),
                     chains=1,
                     cores=1,
                     tune=stretch.warmup,
@@ -101,22 +116,17 @@ def run_chains(
     return [chains[chain] for chain in sorted(chains)]
 
 
-def _model(function: NativeFunction, last: Floats, resumes: bool) -> Any:
+def _model(function: NativeFunction, start: Floats) -> Any:
     """nutpie's wrapper for PyMC models is the one that takes C functions; it needs nothing of PyMC."""
     from nutpie.compile_pymc import CompiledPyMCModel
 
-    length = len(last)
-
-    def start(seed: int) -> Floats:
-        """As widely spread as the posterior should be. nutpie asks again if the model fails there."""
-        return last if resumes else np.random.default_rng(seed).uniform(-1.5, 1.5, length)
-
+    length = len(start)
     model: Any = CompiledPyMCModel
     return model(
         dims={},
         compiled_logp_func=SimpleNamespace(address=function.gradient),
         compiled_expand_func=SimpleNamespace(address=function.extras),
-        initial_point_func=start,
+        initial_point_func=lambda seed: start,
         shared_data={},
         user_data=function.context,
         n_expanded=length,

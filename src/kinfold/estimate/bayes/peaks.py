@@ -1,7 +1,7 @@
 """The peaks of the population's posterior, from searches that start all over the priors."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from kinfold.arrays import Floats
 from kinfold.data import Events
 from kinfold.estimate.bayes.density import Target
 from kinfold.estimate.bayes.population import log_priors
+from kinfold.estimate.covariance import hessian
 from kinfold.estimate.descent import descend
 from kinfold.estimate.fitting import first_evaluation
 from kinfold.estimate.objective import Evaluation, Objective
@@ -25,6 +26,8 @@ _SLACK = 0.02
 _SAME_PEAK = 1.0
 # So have two with no deeper valley than this between them, in deviance: an objective can be that rough.
 _SHALLOW = 2.0
+# Of the expected curvature. A measured one that is less comes from a kink or a shoulder.
+_FLATTEST = 0.25
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,17 @@ def find_summits(
         summits = _distinct(objective, found)
         if all(summit.searches > 1 for summit in summits):
             break
-    return summits
+    return sorted((replace(s, at=_measured(objective, s.at)) for s in summits), key=lambda s: -s.log_mass)
+
+
+def _measured(objective: Objective, peak: Evaluation) -> Evaluation:
+    """With the true curvature: the expected one is far too flat where a variance matrix is near singular."""
+    curvature = hessian(objective, peak, np.ones(len(peak.x), bool))
+    if not np.isfinite(curvature).all():
+        return peak
+    factor = np.linalg.cholesky(peak.information)
+    ratios, axes = np.linalg.eigh(np.linalg.solve(factor, np.linalg.solve(factor, curvature).T))
+    return replace(peak, information=factor @ axes * np.maximum(ratios, _FLATTEST) @ (factor @ axes).T)
 
 
 def objective_for(target: Target) -> Objective:
@@ -75,7 +88,7 @@ def _distinct(objective: Objective, found: list[Evaluation]) -> list[Summit]:
                 break
         else:
             summits.append(Summit(each, 1, each is found[0]))
-    return sorted(summits, key=lambda summit: -summit.log_mass)
+    return summits
 
 
 def _on_one_hill(objective: Objective, higher: Evaluation, lower: Evaluation) -> bool:

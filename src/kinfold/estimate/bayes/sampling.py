@@ -8,7 +8,7 @@ import numpy as np
 from kinfold import jit
 from kinfold.data import Events
 from kinfold.errors import InputError
-from kinfold.estimate.bayes.chains import Chain, Stretch, run_chains
+from kinfold.estimate.bayes.chains import Chain, Stretch, run_chains, scatter
 from kinfold.estimate.bayes.convergence import DIVERGENT_SHARE, Convergence
 from kinfold.estimate.bayes.defaults import far_estimates, with_default_priors
 from kinfold.estimate.bayes.density import Density, Target
@@ -74,7 +74,9 @@ def sample(
     frames = {k: frame_at(target, s.at) for s, peak in zip(summits, peaks, strict=True) for k in peak.chains}
     densities = [Density(target, frames[chain]) for chain in range(chains)]
 
-    def run(stretch: Stretch) -> list[Chain]:
+    def run(stretch: Stretch, afresh: bool = True) -> list[Chain]:
+        for density in densities if afresh else ():
+            scatter(density, generator)
         return run_chains(densities, stretch, generator, machine.cores, progress)
 
     found = run(stretch)
@@ -84,7 +86,7 @@ def sample(
         judged = Convergence(_posterior(target, found, peaks))
     most = min(_MOST_DRAWS, _MOST_VALUES // (chains * width))
     while draws is None and 2 * (count := len(found[0].extras)) <= most and _needs_only_more_draws(judged):
-        found = list(map(Chain.followed_by, found, run(replace(stretch, draws=count, resumes=True))))
+        found = list(map(Chain.followed_by, found, run(replace(stretch, draws=count), afresh=False)))
         judged = Convergence(_posterior(target, found, peaks))
     return judged
 
