@@ -4,6 +4,7 @@ from kinfold.api.bayesian_fit import BayesianFit
 from kinfold.api.checking import Check, check
 from kinfold.api.demonstration import Demo, demo
 from kinfold.api.dosing import Dosing, dose
+from kinfold.api.evaluating import Evaluation, evaluate
 from kinfold.api.fit_result import Fit
 from kinfold.api.fitting import fit
 from kinfold.api.individuals import Individuals, individual
@@ -20,6 +21,7 @@ __all__ = [
     "Check",
     "Demo",
     "Dosing",
+    "Evaluation",
     "Fit",
     "Individuals",
     "Library",
@@ -31,6 +33,7 @@ __all__ = [
     "check",
     "demo",
     "dose",
+    "evaluate",
     "fit",
     "individual",
     "library",

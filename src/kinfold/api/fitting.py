@@ -6,6 +6,7 @@ from typing import Any, Literal, get_args
 from kinfold import estimate as estimation_layer
 from kinfold.api.bayesian_fit import BayesianFit
 from kinfold.api.caveats import caveat_warnings, require_known
+from kinfold.api.earlier_priors import with_priors_from
 from kinfold.api.fit_result import Fit
 from kinfold.api.folders import FITTED, INFERENCE_DATA, POSTERIOR
 from kinfold.api.inputs import SEED, Additions, Codes, DataLike, Names, gather, listed
@@ -34,6 +35,7 @@ def fit(
     *,
     method: Method | Literal["bayes"] = "focei",
     start_from: ModelLike | None = None,
+    prior_from: ModelLike | None = None,
     add: Additions = None,
     set: Settings = None,
     fix: Names = None,
@@ -66,10 +68,11 @@ def fit(
     """Fit a population model by maximum likelihood, or with `method="bayes"` sample its posterior.
 
     `model` is a .kin file, a fit's folder, a bundled model's name, a Model or a Fit; `data` is a file or a
-    frame. `start_from`, `set` and `fix` apply in that order. With `estimate=False` the model is evaluated
-    at its own values. `columns` to `options` say how to read the table, as on the command line or as
-    dictionaries. `progress` is called with each step's number and objective. `chains` to `target_accept`
-    are for the sampler, whose result is a `BayesianFit`. `dose_normalised` divides the VPC by dose.
+    frame. `start_from`, `set` and `fix` apply in that order; `prior_from` then makes priors of an earlier
+    fit's estimates and standard errors, and uses them. With `estimate=False` the model is evaluated at its
+    own values. `columns` to `options` say how to read the table, as on the command line or as dictionaries.
+    `progress` is called with each step's number and objective. `chains` to `target_accept` are for the
+    sampler, whose result is a `BayesianFit`. `dose_normalised` divides the VPC by dose.
 
     A fit that does not converge raises nothing: look at `converged` and `warnings`.
     """
@@ -92,6 +95,10 @@ def fit(
         warnings += [*earlier.warnings, *left]
     initial = inputs.with_settings(initial)
     initial = initial.with_fixed(fixed) if fixed else initial
+    if prior_from is not None:
+        earlier, use_priors = find_model(prior_from), True
+        initial, left = with_priors_from(initial, earlier.model, sampled=bool(sampling))
+        others["prior_from"], warnings = earlier.source, [*warnings, *earlier.warnings, *left]
     require_known(initial, "estimation" if estimate else "everything")
     if sampling and not standard_errors:
         warnings.append("Posterior SDs come with the draws, so --no-standard-errors changes nothing.")

@@ -1,6 +1,6 @@
 """Covariates as the fit saw them, and the size of the effects that the model gives them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -40,18 +40,18 @@ def baseline_covariates(fitted: Fitted) -> "pd.DataFrame":
     return columns.groupby(subject).first()
 
 
-def covariate_effects(fitted: Fitted) -> "pd.DataFrame":
+def covariate_effects(fitted: Fitted, standard_errors: Mapping[str, float]) -> "pd.DataFrame":
     """Each definition's typical value with one covariate changed, as a ratio to the reference subject's."""
     import pandas as pd
 
-    model, definitions = fitted.estimation.model, _affected(fitted)
+    model, definitions = fitted.model, _affected(fitted)
     if not definitions:
         return pd.DataFrame(columns=_COLUMNS)
     reference, contrasts = _contrasts(fitted)
     scenarios = np.tile(reference, (len(contrasts) + 1, 1))
     for scenario, (covariate, value) in enumerate(contrasts, 1):
         scenarios[scenario, covariate] = value
-    parameters, correlation = _probes(fitted)
+    parameters, correlation = _probes(fitted, standard_errors)
     engine = fitted.engine_for(_instants(fitted.events.schedule, scenarios))
     jobs = parameters.repeat(len(scenarios), axis=0), None, np.tile(engine.everyone, len(parameters))
     values = predict(engine, fitted.nodes, *jobs).values.reshape(-1, len(parameters), len(scenarios))
@@ -83,7 +83,7 @@ def covariate_effects(fitted: Fitted) -> "pd.DataFrame":
 
 def _affected(fitted: Fitted) -> list[Definition]:
     """Not the steps on the way to an individual parameter, nor logarithms, whose ratios mean nothing."""
-    nodes = fitted.estimation.engine.equations.nodes
+    nodes = fitted.engine.equations.nodes
     exponents = {node.operands[0] for node in nodes if node.operation == "exp"}
     candidates = [each for each in fitted.definitions if each.covariates and each.parameters]
     steps = {node for each in candidates for node in closure(nodes, nodes[each.node].operands)}
@@ -101,7 +101,7 @@ def _contrasts(fitted: Fitted) -> tuple[Floats, list[_Contrast]]:
     values = schedule.contexts.covariates[schedule.own[schedule.observations.step]]
     weights = 1 / np.bincount(fitted.subject)[fitted.subject]
     reference, contrasts = [], []
-    for position, need in enumerate(fitted.estimation.model.covariates):
+    for position, need in enumerate(fitted.model.covariates):
         others, codes = np.unique(values[:, position], return_inverse=True)
         if need.levels or len(others) <= _MOST_CODES:
             reference.append(others[np.bincount(codes, weights).argmax()])
@@ -113,12 +113,12 @@ def _contrasts(fitted: Fitted) -> tuple[Floats, list[_Contrast]]:
     return np.array(reference), contrasts
 
 
-def _probes(fitted: Fitted) -> tuple[Floats, Floats | None]:
+def _probes(fitted: Fitted, errors: Mapping[str, float]) -> tuple[Floats, Floats | None]:
     """The estimates, then a step up and down in each that has a standard error; and their correlations.
 
     For a Bayesian fit, the estimates and then draws; and None.
     """
-    model, errors = fitted.estimation.model, fitted.estimation.standard_errors
+    model = fitted.model
     names = [parameter.name for parameter in model.parameters]
     uncertain = [name for name in names if errors.get(name)]
     if model.uncertainty is None or not uncertain:

@@ -102,6 +102,6 @@ def _grid(schedule: Schedule, spans: list[Indices]) -> Floats:
 
 def _effects(fitted: Fitted, engine: Engine, subjects: Indices) -> Floats:
     """In the layout of a schedule with added times, which may reach further ADDL doses."""
-    old, new = fitted.estimation.engine.layout, engine.layout
+    old, new = fitted.engine.layout, engine.layout
     same = (old.effect[:, None] == new.effect) & (old.occasion[:, None] == new.occasion)
-    return np.asarray(fitted.estimation.effects[subjects] @ same)
+    return np.asarray(fitted.effects[subjects] @ same)

@@ -1,4 +1,4 @@
-"""A fitted model's predictions for its own data, and the samples that they are compared with."""
+"""A model's predictions for a table, and the samples that they are compared with."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,41 +11,44 @@ from kinfold.data import Events, Schedule
 from kinfold.diagnostics.definitions import Definition, static_definitions
 from kinfold.engine import Engine, Predictions, Status, predict
 from kinfold.engine.distributions import NOISES
-from kinfold.estimate import Estimation
+from kinfold.model import Model
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
     """A sample is a scored row. Everything is in the model's units."""
 
-    estimation: Estimation
+    model: Model
+    engine: Engine
     events: Events
+    # Each subject's estimate, as in `engine.layout`.
+    effects: Floats
 
     @cached_property
     def parameters(self) -> Floats:
-        return self.estimation.model.parameter_values()
+        return self.model.parameter_values()
 
     @cached_property
     def definitions(self) -> tuple[Definition, ...]:
-        return static_definitions(self.estimation.model)
+        return static_definitions(self.model)
 
     @cached_property
     def nodes(self) -> list[int]:
         """All that any diagnostic reads, so that one compiled kernel serves them all."""
         varying = [each.node for each in self.definitions if each.effects or each.covariates]
-        return list(dict.fromkeys(self.estimation.engine.equations.endpoint_nodes + varying))
+        return list(dict.fromkeys(self.engine.equations.endpoint_nodes + varying))
 
     @cached_property
     def typical(self) -> Predictions:
-        return predict(self.estimation.engine, self.nodes, self.parameters)
+        return predict(self.engine, self.nodes, self.parameters)
 
     @cached_property
     def individual(self) -> Predictions:
-        return predict(self.estimation.engine, self.nodes, self.parameters, self.estimation.effects)
+        return predict(self.engine, self.nodes, self.parameters, self.effects)
 
     @cached_property
     def subject_of_step(self) -> Indices:
-        return self.estimation.engine.everyone.repeat(np.diff(self.events.schedule.starts))
+        return self.engine.everyone.repeat(np.diff(self.events.schedule.starts))
 
     @cached_property
     def subject(self) -> Indices:
@@ -60,14 +63,14 @@ class Fitted:
     @cached_property
     def logged(self) -> Flags:
         """Per sample: whether its noise is added to the logarithm."""
-        return self.estimation.engine.logged
+        return self.engine.logged
 
     def engine_for(self, schedule: Schedule) -> Engine:
-        return Engine(self.estimation.engine.equations, schedule, self.estimation.engine.machine)
+        return Engine(self.engine.equations, schedule, self.engine.machine)
 
     def read(self, predictions: Predictions, part: str, endpoint: Indices, steps: Indices) -> Floats:
         """A field of `Endpoint` at each step. NaN where the endpoint is -1, lacks it, or is undefined."""
-        nodes = [getattr(each, part) for each in self.estimation.engine.equations.endpoints]
+        nodes = [getattr(each, part) for each in self.engine.equations.endpoints]
         places = np.array([-1 if node is None else self.nodes.index(node) for node in [*nodes, None]])[
             endpoint
         ]
@@ -85,12 +88,13 @@ class Fitted:
             located[logged] = finite_or_nan(NOISES["lognormal"].location(values[logged]))
         return located
 
-    def batches(self, width: int, budget: int = 1_000_000) -> Iterator[Indices]:
+    def batches(self, width: int, budget: int = 1_000_000, *, censored: bool = False) -> Iterator[Indices]:
         """The measured samples as matrices with a row per subject, for linear algebra on like sizes.
 
         `width` numbers for each of a batch's samples, and its square matrices, stay within `budget`.
+        With `censored`, those samples are there too.
         """
-        samples = np.flatnonzero(self.measured).astype(np.int32)
+        samples = np.flatnonzero(self.measured | censored).astype(np.int32)
         _, firsts, sizes = np.unique(self.subject[samples], return_index=True, return_counts=True)
         for size in np.unique(sizes).tolist():
             alike = samples[firsts[sizes == size, None] + np.arange(size)]

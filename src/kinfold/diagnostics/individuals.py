@@ -9,6 +9,7 @@ from kinfold.arrays import Floats, Indices
 from kinfold.data import PER_DOSE
 from kinfold.diagnostics.columns import moved_aside
 from kinfold.diagnostics.fitted import Fitted, finite_or_nan
+from kinfold.estimate import Estimation
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,10 +27,10 @@ class _Occasion(NamedTuple):
     steps: Indices
 
 
-def individual_table(fitted: Fitted) -> "pd.DataFrame":
+def individual_table(fitted: Fitted, estimation: Estimation) -> "pd.DataFrame":
     import pandas as pd
 
-    estimation, schedule = fitted.estimation, fitted.events.schedule
+    schedule = fitted.events.schedule
     engine, model = estimation.engine, estimation.model
     levels = engine.equations.effect_levels
     occasions: dict[int | None, list[_Occasion]] = {
@@ -68,7 +69,7 @@ def _occasions(fitted: Fitted, level: int) -> Iterator[_Occasion]:
     import pandas as pd
 
     events, schedule = fitted.events, fitted.events.schedule
-    name = fitted.estimation.model.needs.occasions[level]
+    name = fitted.model.needs.occasions[level]
     steps = pd.DataFrame(
         {
             "subject": fitted.subject_of_step,

@@ -19,25 +19,34 @@ def normal_scores(observed: Floats, simulated: Floats) -> Floats:
     return np.where(np.isnan(observed), np.nan, ndtri(np.clip(share, 0.5 / count, 1 - 0.5 / count)))
 
 
-def decorrelated_scores(observed: Floats, simulated: Floats) -> Floats:
-    """NPDE by the Cholesky factor, as in the R package npde, for shapes (subjects, n[, replicates])."""
+def decorrelated(observed: Floats, simulated: Floats) -> tuple[Floats, Floats]:
+    """PWRES, and the like for each replicate, for shapes (subjects, n[, replicates]).
+
+    It is by the Cholesky factor of the simulated covariance, as in the R package npde.
+    """
     mean = simulated.mean(axis=-1, keepdims=True)
     centred = simulated - mean
-    _, inverse = cholesky_factors(centred)
-    return normal_scores(np.matvec(inverse, observed - mean[..., 0]), inverse @ centred)
+    inverse = cholesky_factors(centred)[1] * np.sqrt(simulated.shape[-1] - 1)
+    return np.matvec(inverse, observed - mean[..., 0]), inverse @ centred
 
 
-def simulation_scores(fitted: Fitted, simulated: Floats) -> tuple[Floats, Floats]:
-    """NPDE and NPD per sample, from simulations of shape (samples, replicates)."""
+def decorrelated_scores(observed: Floats, simulated: Floats) -> Floats:
+    """NPDE."""
+    return normal_scores(*decorrelated(observed, simulated))
+
+
+def simulation_scores(fitted: Fitted, simulated: Floats) -> dict[str, Floats]:
+    """PWRES, NPDE and NPD per sample, from simulations of shape (samples, replicates)."""
     observed = fitted.location(fitted.events.schedule.observations.value)
-    npde, npd = np.full((2, len(observed)), np.nan)
+    pwres, npde, npd = np.full((3, len(observed)), np.nan)
     replicates = simulated.shape[1]
     for samples in fitted.batches(replicates):
         located = fitted.location(simulated[samples], samples)
         npd[samples] = normal_scores(fitted.events.schedule.observations.value[samples], simulated[samples])
         if samples.shape[1] * REPLICATES_PER_SAMPLE <= replicates:
-            npde[samples] = decorrelated_scores(observed[samples], located)
-    return npde, npd
+            pwres[samples], others = decorrelated(observed[samples], located)
+            npde[samples] = normal_scores(pwres[samples], others)
+    return {"PWRES": pwres, "NPDE": npde, "NPD": npd}
 
 
 def replicate_count(fitted: Fitted) -> int:

@@ -22,26 +22,24 @@ def residual_sds(fitted: Fitted) -> Floats:
     """At the individual estimates. Student's distribution has none with 2 degrees of freedom or fewer."""
     scale, degrees = (fitted.at_samples(fitted.individual, part) for part in ("scale", "degrees"))
     sds = np.where(scale > 0, scale, np.nan)
-    for position, endpoint in enumerate(fitted.estimation.engine.equations.endpoints):
+    for position, endpoint in enumerate(fitted.engine.equations.endpoints):
         own = fitted.events.schedule.observations.endpoint == position
         sds[own] *= NOISES[endpoint.distribution].shape.sd(degrees[own])
     return sds
 
 
-def conditional_residuals(fitted: Fitted, individual_residuals: Floats, sds: Floats) -> Floats:
-    """CWRES: C^(-1/2) (y - f + G eta), with C = G Omega G' + diag(v), and f, G and v at the mode."""
-    estimation = fitted.estimation
-    layout = estimation.engine.layout
+def conditional_residuals(fitted: Fitted, root: Floats, individual_residuals: Floats, sds: Floats) -> Floats:
+    """CWRES: C^(-1/2) (y - f + G eta), with C = G root root' G' + diag(v), and f, G and v at the mode."""
+    layout = fitted.engine.layout
     if not len(layout):
         return individual_residuals / sds
-    root = estimation.effect_root
     schedule = fitted.events.schedule
-    slopes_per_sample = len(layout) * len(estimation.model.endpoints) * len(schedule.time) // len(sds)
+    slopes_per_sample = len(layout) * len(fitted.model.endpoints) * len(schedule.time) // len(sds)
     result = np.full(len(sds), np.nan)
     for samples in fitted.batches(slopes_per_sample):
         if (size := samples.shape[1]) <= MOST_SAMPLES_FOR_CWRES:
             slopes = _slopes(fitted, samples)
-            effects = estimation.effects[fitted.subject[samples[:, 0]]]
+            effects = fitted.effects[fitted.subject[samples[:, 0]]]
             spread = np.concatenate([sds[samples, None] * np.eye(size), slopes @ root], axis=2)
             linearised = individual_residuals[samples] + np.matvec(slopes, effects)
             result[samples] = symmetrically_whitened(spread, linearised)
@@ -50,12 +48,10 @@ def conditional_residuals(fitted: Fitted, individual_residuals: Floats, sds: Flo
 
 def _slopes(fitted: Fitted, samples: Indices) -> Floats:
     """G, of shape (subjects, samples, random effects)."""
-    engine, schedule = fitted.estimation.engine, fitted.events.schedule
+    engine, schedule = fitted.engine, fitted.events.schedule
     subjects = fitted.subject[samples[:, 0]]
     nodes = [endpoint.prediction for endpoint in engine.equations.endpoints]
-    found = predict(
-        engine, nodes, fitted.parameters, fitted.estimation.effects[subjects], subjects, slopes=True
-    )
+    found = predict(engine, nodes, fitted.parameters, fitted.effects[subjects], subjects, slopes=True)
     steps = schedule.observations.step[samples] + (found.starts[:-1] - schedule.starts[subjects])[:, None]
     places = schedule.observations.endpoint[samples], steps
     return np.asarray(

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from kinfold.arrays import Floats, Indices
+from kinfold.arrays import Flags, Floats, Indices
 from kinfold.data import Schedule
 from kinfold.data.runs import latest
 from kinfold.data.schedule import Observations
@@ -21,14 +21,26 @@ if TYPE_CHECKING:
 Axis = Literal["time", "tad"]
 Correction = Literal["none", "ratio", "difference", "dose"]
 
-PERCENTILES = {"p5": 0.05, "p50": 0.5, "p95": 0.95}
-_BAND = np.array([0.025, 0.5, 0.975])
 # fmt: off
 COLUMNS = [
     "endpoint", "axis", "correction", "first", "middle", "last", "samples", "statistic", "limit",
     "observed", "observed_least", "observed_most", "simulated_lower", "simulated", "simulated_upper",
 ]
 # fmt: on
+
+
+@dataclass(frozen=True)
+class Style:
+    # The percentile below the median, which another mirrors above it.
+    outer: int = 5
+    # The share of the simulations that a band holds.
+    band: float = 0.95
+    # Whether values are divided by the latest dose.
+    by_dose: bool = False
+
+    @property
+    def percentiles(self) -> dict[str, float]:
+        return {f"p{percent}": percent / 100 for percent in (self.outer, 50, 100 - self.outer)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,19 +58,37 @@ class PredictiveCheck:
     # The endpoint's samples that precede any dose (on the `tad` axis) or that cannot be corrected.
     left_out: int
 
+    @property
+    def percentiles(self) -> "pd.DataFrame":
+        """The rows of `table` that are not about censoring."""
+        return self.table[self.table["limit"].isna()]
 
-def predictive_checks(fitted: Fitted, simulated: Floats, by_dose: bool) -> Iterator[PredictiveCheck]:
-    """`simulated` has the shape (samples, replicates)."""
-    schedule = fitted.events.schedule
+    @property
+    def tally(self) -> tuple[int, int]:
+        """How many observed percentiles lie outside their band, and how many can be judged."""
+        outside = outside_band(self.percentiles)
+        return int(outside.sum()), int((outside | self.percentiles["observed"].notna()).sum())
+
+
+def outside_band(table: "pd.DataFrame") -> "pd.Series[bool]":
+    too_low = table["observed_most"] < table["simulated_lower"]
+    return too_low | (table["observed_least"] > table["simulated_upper"])
+
+
+def predictive_checks(
+    fitted: Fitted, simulated: Floats, style: Style, stratum: Flags | bool = True
+) -> Iterator[PredictiveCheck]:
+    """`simulated` has the shape (samples, replicates). A stratum of the samples has bins of its own."""
+    schedule, by_dose = fitted.events.schedule, style.by_dose
     steps = schedule.observations.step
     time, after_dose = schedule.time[steps], fitted.events.time_after_dose[steps]
     reference = _latest_amounts(schedule)[steps] if by_dose else fitted.at_samples(fitted.typical)
-    for position, endpoint in enumerate(fitted.estimation.engine.equations.endpoints):
-        own = np.flatnonzero(schedule.observations.endpoint == position).astype(np.int32)
+    for position, endpoint in enumerate(fitted.engine.equations.endpoints):
+        own = np.flatnonzero((schedule.observations.endpoint == position) & stratum).astype(np.int32)
         axes: dict[Axis, Floats] = {"time": time}
         if tad_differs(time[own], after_dose[own]):
             axes["tad"] = after_dose
-        logarithm = logarithm_factor(fitted.estimation.engine.equations, endpoint.prediction)
+        logarithm = logarithm_factor(fitted.engine.equations, endpoint.prediction)
         for axis, times in axes.items():
             correction: Correction = "none"
             usable = np.isfinite(times[own])
@@ -71,8 +101,10 @@ def predictive_checks(fitted: Fitted, simulated: Floats, by_dose: bool) -> Itera
                 usable &= np.isfinite(reference[own]) if correction == "difference" else reference[own] > 0
             samples = own[usable][np.argsort(times[own][usable], kind="stable")]
             if len(samples):
-                rows, values = _summarise(fitted, samples, times, reference, simulated, correction, logarithm)
-                table = _table(rows, fitted.estimation.model.endpoints[position].name, axis, correction)
+                rows, values = _summarise(
+                    fitted, samples, times, reference, simulated, correction, logarithm, style
+                )
+                table = _table(rows, fitted.model.endpoints[position].name, axis, correction)
                 yield PredictiveCheck(
                     position, axis, correction, table, samples, values, len(own) - len(samples)
                 )
@@ -85,7 +117,7 @@ def inside_own_interval(observations: Observations, simulated: Floats) -> Floats
     """
     least, most = observations.intervals()
     first, last = (simulated < least[:, None]).mean(axis=1), (simulated <= most[:, None]).mean(axis=1)
-    low, high = PERCENTILES["p5"], PERCENTILES["p95"]
+    low, high = 0.05, 0.95
     overlap, width = np.clip(last, low, high) - np.clip(first, low, high), last - first
     inside: Floats = ((low <= first) & (first <= high)).astype(float)
     return np.asarray(np.divide(overlap, width, out=inside, where=width > 0))
@@ -129,6 +161,7 @@ def _summarise(
     simulated: Floats,
     correction: Correction,
     logarithm: float | None,
+    style: Style,
 ) -> tuple[list[dict[str, Any]], Floats]:
     observations = fitted.events.schedule.observations
     value, side = observations.value, observations.censoring
@@ -147,14 +180,16 @@ def _summarise(
         shown.append(values[:, 0].copy())
         first, middle, last = np.quantile(times[members], [0, 0.5, 1])
         where = {"first": first, "middle": middle, "last": last, "samples": len(members)}
-        found = _percentiles(values[:, 1:].T)
-        for name, (low, high, *replicates) in zip(PERCENTILES, found.T.tolist(), strict=True):
-            rows.append(where | _statistic(name, low, high, np.array(replicates)))
+        found = _percentiles(values[:, 1:].T, style)
+        for name, row in zip(style.percentiles, found.T, strict=True):
+            rows.append(where | _statistic(name, row[0], row[1], row[2:], style))
         for sign, limit in limits.items():
             beyond = sign * raw < sign * limit
             share = float(np.mean(beyond[:, 0] | (side[members] == sign)))
             name = "below" if sign > 0 else "above"
-            rows.append(where | _statistic(name, share, share, beyond[:, 3:].mean(axis=0)) | {"limit": limit})
+            rows.append(
+                where | _statistic(name, share, share, beyond[:, 3:].mean(axis=0), style) | {"limit": limit}
+            )
     return rows, np.concatenate(shown)
 
 
@@ -172,18 +207,18 @@ def corrected(
     return values + (np.median(reference) - reference)[:, None] if correction == "difference" else values
 
 
-def _percentiles(values: Floats) -> Floats:
+def _percentiles(values: Floats, style: Style) -> Floats:
     """Of each row, interpolated linearly. NumPy's own would turn an infinite end into NaN."""
     ordered = np.sort(values, axis=1)
-    place = np.array(list(PERCENTILES.values())) * (values.shape[1] - 1)
+    place = np.array(list(style.percentiles.values())) * (values.shape[1] - 1)
     low, high = ordered[:, np.floor(place).astype(int)], ordered[:, np.ceil(place).astype(int)]
     with np.errstate(invalid="ignore"):
         return np.where(low == high, low, low * (1 - place % 1) + high * (place % 1))
 
 
-def _statistic(name: str, least: float, most: float, simulated: Floats) -> dict[str, Any]:
+def _statistic(name: str, least: float, most: float, simulated: Floats, style: Style) -> dict[str, Any]:
     """Censored samples leave an observed percentile known only to lie between `least` and `most`."""
-    lower, median, upper = np.quantile(simulated, _BAND)
+    lower, median, upper = np.quantile(simulated, 0.5 + style.band * np.array([-0.5, 0, 0.5]))
     return {
         "statistic": name,
         "observed": least if least == most else np.nan,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from kinfold.arrays import Floats
-from kinfold.diagnostics import Diagnostics
+from kinfold.diagnostics import Checks
 from kinfold.diagnostics.definitions import is_logarithm
 from kinfold.report.canvas import Scale, spanning
 from kinfold.report.wording import with_unit
@@ -64,8 +64,8 @@ class EndpointView:
         return tuple((swatch, meaning) for side, swatch, meaning in sides if (self["CENS"] == side).any())
 
 
-def endpoint_views(diagnostics: Diagnostics) -> Iterator[EndpointView]:
-    model, samples = diagnostics.estimation.model, diagnostics.samples
+def endpoint_views(diagnostics: Checks) -> Iterator[EndpointView]:
+    model, samples = diagnostics.model, diagnostics.samples
     for position, (need, endpoint) in enumerate(zip(model.endpoints, model.equations.endpoints, strict=True)):
         own = samples[samples["endpoint"] == position]
         if len(own):

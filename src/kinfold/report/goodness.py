@@ -7,7 +7,7 @@ from statistics import NormalDist
 import numpy as np
 
 from kinfold.arrays import Floats
-from kinfold.diagnostics import Diagnostics
+from kinfold.diagnostics import Checks
 from kinfold.diagnostics.parameters import HALF_WIDTH
 from kinfold.diagnostics.vpc import tad_differs
 from kinfold.report.canvas import GREY, Canvas, Scale, centred, spanning
@@ -42,12 +42,13 @@ def predictions_gallery(canvas: Canvas, view: EndpointView) -> Gallery:
     return Gallery("Observations and predictions", caption, tuple(panels), legend, "pairs")
 
 
-def residuals_gallery(canvas: Canvas, diagnostics: Diagnostics, view: EndpointView) -> Gallery:
+def residuals_gallery(canvas: Canvas, diagnostics: Checks, view: EndpointView) -> Gallery:
     against = list(_regressors(view))
     # A row of the page for each kind of residual.
     size = "medium" if len(against) == 2 else "small"
     panels = []
-    for name in ("CWRES", "NPDE", "IWRES"):
+    first = "CWRES" if "CWRES" in view.samples else "PWRES"
+    for name in (first, "NPDE", "IWRES"):
         residuals = view[name]
         known = residuals[np.isfinite(residuals)]
         if not len(known):
@@ -62,7 +63,7 @@ def residuals_gallery(canvas: Canvas, diagnostics: Diagnostics, view: EndpointVi
         title = f"Mean {decimals(known.mean(), 2)}{spread}"
         panels.append(quantile_panel(canvas, known, name, title, size))
     caption = [
-        "Under a right model CWRES and NPDE are close to standard normal: no trend, and 95% between the "
+        f"Under a right model {first} and NPDE are close to standard normal: no trend, and 95% between the "
         "dashed lines. A trend in |IWRES| points to the error model."
     ]
     if np.isfinite(view["IWRES"]).sum() > 1:
@@ -72,6 +73,13 @@ def residuals_gallery(canvas: Canvas, diagnostics: Diagnostics, view: EndpointVi
         caption.append(
             f"Censored samples ({censored:,}) have no residuals, so the others lean away from the limit even "
             "under a right model: judge that region by the predictive check."
+        )
+    if tests := diagnostics.npde.get(view.name):
+        caption.append(
+            f"The NPDE have mean {decimals(tests.mean, 2)} (above 0 is under-prediction) and variance "
+            f"{tests.variance:.2f} (above 1, the model varies too little). Calibrated on the simulations, "
+            f"p = {tests.p_value:.3f}; the classical global test, which rejects too often, gives "
+            f"{tests.classical.overall:.3f}."
         )
     if diagnostics.simulation_failure:
         caption.append("NPDE are missing because the simulation failed.")

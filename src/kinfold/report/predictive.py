@@ -1,13 +1,13 @@
 """The visual predictive check, drawn."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from kinfold.arrays import Floats
-from kinfold.diagnostics import Diagnostics, PredictiveCheck
-from kinfold.diagnostics.vpc import PERCENTILES
+from kinfold.diagnostics import Checks, PredictiveCheck
+from kinfold.diagnostics.vpc import outside_band
 from kinfold.report.canvas import AMBER, BLUE, GREY, INK, RED, Canvas, Scale, spanning
 from kinfold.report.endpoints import EndpointView
 from kinfold.report.page import Gallery, Panel
@@ -16,13 +16,6 @@ from kinfold.report.wording import figures
 if TYPE_CHECKING:
     import pandas as pd
 
-_LEGEND = (
-    ("median", "observed median"),
-    ("outer", "observed 5th and 95th"),
-    ("median-band", "simulated median"),
-    ("outer-band", "simulated 5th and 95th"),
-    ("outside", "outside its band"),
-)
 _CORRECTIONS = {
     "none": "",
     "ratio": "Doses differ, so each value is multiplied by its bin's median PRED over its own PRED.",
@@ -32,31 +25,45 @@ _CORRECTIONS = {
 _TITLES = {"none": "Visual predictive check", "dose": "Dose-normalised VPC"}
 
 
-def predictive_galleries(canvas: Canvas, diagnostics: Diagnostics, view: EndpointView) -> Iterator[Gallery]:
-    checks = [check for check in diagnostics.checks if check.endpoint == view.position]
+def predictive_galleries(
+    canvas: Canvas, diagnostics: Checks, view: EndpointView, chosen: Sequence[PredictiveCheck] | None = None
+) -> Iterator[Gallery]:
+    """`chosen` are checks to draw in place of all, such as a stratum's."""
+    checks = [
+        check
+        for check in (diagnostics.checks if chosen is None else chosen)
+        if check.endpoint == view.position
+    ]
     if not checks:
         reason = f"The simulation failed. {diagnostics.simulation_failure}"
-        lacking = "a dose before it" if diagnostics.dose_normalised else "a PRED to correct by"
+        lacking = "a dose before it" if diagnostics.style.by_dose else "a PRED to correct by"
         reason = reason if diagnostics.simulation_failure else f"No sample has {lacking}."
         yield Gallery("Visual predictive check", f"There is no check. {reason}")
+    outer = f"{diagnostics.style.outer}th and {100 - diagnostics.style.outer}th"
+    lines = (
+        ("median", "observed median"),
+        ("outer", f"observed {outer}"),
+        ("median-band", "simulated median"),
+        ("outer-band", f"simulated {outer}"),
+        ("outside", "outside its band"),
+    )
     for check in checks:
         title = _TITLES.get(check.correction, "Prediction-corrected VPC")
         title += ", by time after dose" if check.axis == "tad" else ""
         scales = _scales(diagnostics, view, check)
         panels = (*_panels(canvas, diagnostics, view, check, scales), *_strips(canvas, view, check, scales))
-        legend, size = _LEGEND + view.censoring_legend, "wide" if len(scales) > 1 else "stacked"
+        legend, size = lines + view.censoring_legend, "wide" if len(scales) > 1 else "stacked"
         yield Gallery(title, _caption(diagnostics, view, check), panels, legend, size)
 
 
-def _caption(diagnostics: Diagnostics, view: EndpointView, check: PredictiveCheck) -> str:
-    table = _percentile_rows(check)
-    sizes, outside = table["samples"], _outside(table)
+def _caption(diagnostics: Checks, view: EndpointView, check: PredictiveCheck) -> str:
+    table, (outside, judged), band = check.percentiles, check.tally, diagnostics.style.band
+    sizes = table["samples"]
     size = " to ".join(f"{count:,}" for count in sorted({sizes.min(), sizes.max()}))
-    judged = outside | table["observed"].notna()
     sentences = [
-        f"Each band holds 95% of {diagnostics.replicates:,} simulations of this study, so about 1 point "
-        f"in 20 falls outside by chance; here {outside.sum()} of {judged.sum()} do. Points stand at their "
-        f"bin's median time, and a bin has {size} samples.",
+        f"Each band holds {band:.0%} of {diagnostics.replicates:,} simulations of this study, so about 1 "
+        f"point in {1 / (1 - band):.0f} falls outside by chance; here {outside} of {judged} do. Points "
+        f"stand at their bin's median time, and a bin has {size} samples.",
         "Each simulation takes its population from a draw of the posterior." * diagnostics.over_posterior,
         _CORRECTIONS[check.correction],
         f"{diagnostics.coverage[view.name]:.1%} of the samples lie inside their own 90% interval.",
@@ -71,20 +78,11 @@ def _caption(diagnostics: Diagnostics, view: EndpointView, check: PredictiveChec
     return " ".join(filter(None, sentences))
 
 
-def _percentile_rows(check: PredictiveCheck) -> "pd.DataFrame":
-    return check.table[check.table["statistic"].isin(list(PERCENTILES))]
-
-
-def _outside(table: "pd.DataFrame") -> "pd.Series[bool]":
-    too_low = table["observed_most"] < table["simulated_lower"]
-    return too_low | (table["observed_least"] > table["simulated_upper"])
-
-
-def _column(diagnostics: Diagnostics, check: PredictiveCheck, name: str) -> Floats:
+def _column(diagnostics: Checks, check: PredictiveCheck, name: str) -> Floats:
     return diagnostics.samples[name].to_numpy(float)[check.samples]
 
 
-def _scales(diagnostics: Diagnostics, view: EndpointView, check: PredictiveCheck) -> list[tuple[Scale, bool]]:
+def _scales(diagnostics: Checks, view: EndpointView, check: PredictiveCheck) -> list[tuple[Scale, bool]]:
     """For each panel, its time axis and whether its values are on a log scale."""
     time, label = _column(diagnostics, check, check.axis.upper()), view.time_label(check.axis == "tad")
     # Most bins in the first tenth of the axis, as after an intravenous dose, could not be told apart.
@@ -97,13 +95,13 @@ def _scales(diagnostics: Diagnostics, view: EndpointView, check: PredictiveCheck
 
 def _panels(
     canvas: Canvas,
-    diagnostics: Diagnostics,
+    diagnostics: Checks,
     view: EndpointView,
     check: PredictiveCheck,
     scales: list[tuple[Scale, bool]],
 ) -> Iterator[Panel]:
     time, censoring = (_column(diagnostics, check, name) for name in (check.axis.upper(), "CENS"))
-    table = _percentile_rows(check)
+    table = check.percentiles
     bands = table[["simulated_lower", "simulated_upper"]].to_numpy(float).ravel()
     label = view.label("" if check.correction == "none" else "Corrected")
     if check.correction == "dose":
@@ -121,9 +119,9 @@ def _panels(
         yield canvas.finish(f"{title} ({hidden:,} of the samples off the scale)" if hidden else title)
 
 
-def _dose_unit(diagnostics: Diagnostics) -> str:
-    states = diagnostics.estimation.model.states
-    units = {states[state].unit for state in np.unique(diagnostics.events.schedule.doses.state)}
+def _dose_unit(diagnostics: Checks) -> str:
+    states = diagnostics.model.states
+    units = {states[state].unit for state in np.unique(diagnostics.fitted.events.schedule.doses.state)}
     return f"{units.pop() if len(units) == 1 and all(units) else 'unit'} of dose"
 
 
@@ -165,7 +163,7 @@ def _statistic(canvas: Canvas, part: "pd.DataFrame", colour: str, dashes: str) -
         canvas.line(middle[run], observed[run], INK, 1.1, linestyle=dashes, marker="o", markersize=2.8)
     ranged = np.isnan(observed) & np.isfinite(column["observed_least"] + column["observed_most"])
     canvas.bars(middle[ranged], [column["observed_least"][ranged], column["observed_most"][ranged]], INK, 2)
-    outside = _outside(part).to_numpy()
+    outside = outside_band(part).to_numpy()
     height = np.clip(column["simulated"], column["observed_least"], column["observed_most"])
     canvas.points(
         middle[outside], height[outside], RED, markerfacecolor="none", markeredgewidth=1, markersize=7

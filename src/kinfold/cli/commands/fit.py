@@ -17,6 +17,9 @@ def fit(
     start_from: Annotated[
         str | None, Option(metavar="FIT", help="Take initial values from this fit.")
     ] = None,
+    prior_from: Annotated[
+        str | None, Option(metavar="FIT", help="Use this fit's estimates and standard errors as priors.")
+    ] = None,
     fix: Annotated[shared.Texts, shared.repeated("--fix", "NAME", "Do not estimate this.")] = None,
     estimate: Annotated[bool, Option(help="Or only evaluate at the model's values.")] = True,
     standard_errors: Annotated[bool, Option(help="And the estimates' joint uncertainty.")] = True,
