@@ -51,7 +51,7 @@ def speed(_):
         first.to_csv(path := Path(folder, "patient.csv"), index=False)
         flags = [f"--{name}={value}" for name, value in (ASKED | {"target": TARGETS["AUC"][0]}).items()]
         command = [KINFOLD, "dose", NAME, path, "--model-units", *flags]
-        row("one patient, whole process, cached", duration(min(process(command)[0] for _ in range(3))))
+        row("one patient, whole process, cached", duration(process(command, cold=False)[0]))
 
 
 def calibration(_):

@@ -4,6 +4,7 @@ import math
 import numbers
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from datetime import datetime
 from fractions import Fraction
 
@@ -92,7 +93,7 @@ def read_request(
 
 def read_at(given: str | float | datetime | None, model: Model) -> float | Stamp | None:
     if isinstance(given, str) and given.strip().lower() == "now":
-        given = datetime.now().replace(second=0, microsecond=0)
+        return replace(read_stamp(datetime.now().astimezone().isoformat(timespec="minutes")), local=True)
     if isinstance(given, datetime):
         given = given.isoformat(timespec="seconds")
     if isinstance(given, str) and ":" in given:

@@ -25,6 +25,8 @@ class Stamp:
     dated: bool
     seconds: float
     zone: str
+    # From the computer's clock, which is also that of a table with no zones.
+    local: bool = False
 
 
 def read_stamp(text: str) -> Stamp:
@@ -63,9 +65,9 @@ class Clock:
             raise InputError(
                 f"'{stamp.text}' does not fit the table's times. Write it like '{self.text(0)}'."
             )
-        if stamp.zone and not self.zone:
+        if stamp.zone and not (self.zone or stamp.local):
             raise InputError(f"'{stamp.text}' has a time zone, and the table's times have none. Drop it.")
-        shift = zone_seconds(self.zone) - zone_seconds(stamp.zone or self.zone)
+        shift = zone_seconds(self.zone) - zone_seconds(self.zone and (stamp.zone or self.zone))
         day = 1 if stamp.day is None else stamp.day
         return (day * _DAY + stamp.seconds + shift - self.start) / _HOUR * self.hour
 

@@ -1,5 +1,6 @@
 """A table read patient by patient and up to a given moment, so that no one's rows bear on another's."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import count
@@ -75,7 +76,7 @@ class Ward:
         self.table = fields.table
         self.warnings = tuple(self.table.warnings)
         self._clocked = by_the_clock(fields)
-        _refuse_unread_levels(fields)
+        _refuse_unread_columns(fields)
         if gaps := [
             need.name for need in needs.covariates if fields.variables[need.name].cells.missing.any()
         ]:
@@ -176,9 +177,16 @@ def _has_levels(rows: Rows) -> bool:
     return "DV" in roles and bool((wanted & ~roles["DV"].cells.missing).any())
 
 
-def _refuse_unread_levels(fields: Fields) -> None:
-    """Without DV every patient would quietly be dosed as an average one."""
-    if "DV" in fields.roles or "DV" in fields.headers.mapping or "AMT" not in fields.roles:
+def _refuse_unread_columns(fields: Fields) -> None:
+    """Without AMT every patient would quietly count as untreated, and without DV as an average one."""
+    unread = {"AMT", "DV"}.difference(fields.roles, fields.headers.mapping)
+    for other in fields.others() if "AMT" in unread else ():
+        if re.search("dos|amt|amount", other.name, re.IGNORECASE):
+            fields.table.fail(
+                f"has no AMT column, and {other.header} may hold the doses. If so, give --column "
+                f"AMT={other.name}. If not, give --column AMT="
+            )
+    if "DV" not in unread or "AMT" not in fields.roles:
         return
     dosed = fields.roles["AMT"].cells.floats > 0
     for other in fields.others():

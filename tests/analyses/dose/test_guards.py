@@ -52,6 +52,11 @@ def test_patients_of_the_model_seldom_raise_an_alarm():
     assert sum(any(guard.objects for guard in each.guards) for each in subjects) <= 3
 
 
+def test_a_fall_is_judged_against_what_the_patient_has_lately_had():
+    table = chart_of(4, amount=4000)
+    assert [advised(table, at=at).recommended for at in (36, 48)] == [False, True]
+
+
 def test_a_large_change_objects_until_it_is_allowed():
     table = chart_of(4, amount=250)
     assert kinds(advised(table))["change"].details["ratio"] == 4 and not advised(table).recommended
@@ -84,7 +89,7 @@ def test_too_few_effective_draws_object(monkeypatch):
 
 
 def test_warnings_leave_the_recommendation_standing():
-    assert kinds(advised(chart_of(4), amounts=[500, 1000], intervals=12))["edge"].details["side"] == "highest"
+    assert kinds(advised(chart_of(4), amounts=[500, 850], intervals=12))["edge"].details["side"] == "highest"
     assert "residual_error" in kinds(advised(chart_of(4), set="sd=0.5"))
     table = chart_of(4, tuple(range(0, 120, 12)))
     advice = advised(table.assign(WT=np.where(table.TIME <= 12, 70, np.nan)))

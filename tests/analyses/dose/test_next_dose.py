@@ -46,7 +46,7 @@ def test_the_next_dose_is_neither_in_the_past_nor_during_an_infusion():
 
 
 def test_a_level_that_does_not_fall_is_a_reason_to_hold():
-    options = {"target": "auc24=1..1e9", "amounts": 0.1, "intervals": 1, "infusion": 1, "max_change": 1e9}
+    options = {"target": "auc24=0.1..1e9", "amounts": 0.1, "intervals": 1, "infusion": 1, "max_change": 1e9}
     advice = advised(chart(), **EXACT, **options)
     assert not advice.recommended and kinds(advice)["hold"].objects
 

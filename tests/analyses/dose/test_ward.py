@@ -110,9 +110,11 @@ def test_bad_options_are_refused(options):
         dosed(chart(), **options)
 
 
-def test_levels_in_an_unread_column_are_not_passed_over():
+def test_levels_and_doses_in_unread_columns_are_not_passed_over():
     with pytest.raises(InputError, match="--column DV=LEVEL"):
         dosed(chart_of(4).rename(columns={"DV": "LEVEL"}))
+    with pytest.raises(InputError, match="--column AMT=DOSE"):
+        dosed(chart().drop(columns="DUR").rename(columns={"AMT": "DOSE"}))
 
 
 def test_a_model_with_doubtful_parts_is_refused():

@@ -52,7 +52,7 @@ def advise(chart: Chart, request: Request, machine: jit.Machine) -> tuple[Advice
         *level_guards(case.outlook, patients, cloud, given),
         *checks.range_guards(request, patients),
         *checks.draw_guards(cloud),
-        *checks.change_guards(request, best, present, into),
+        *checks.change_guards(request, best, present, chart.now, into),
     ]
     shortfall, plan = checks.shortfall(request, best, regimens), None
     if not shortfall and not any(guard.objects for guard in guards):

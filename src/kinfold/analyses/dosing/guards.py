@@ -77,6 +77,12 @@ def model_guards(request: Request, error: float) -> Iterator[Guard]:
             "level says little about the patient."
         )
         yield Guard("residual_error", False, message, {"error": error})
+    if not any(effect.sd for effect in request.model.effects):
+        message = (
+            "The model has no variability between patients, so the levels are not used and it is never in "
+            "doubt."
+        )
+        yield Guard("no_variability", False, message)
     if structure_of(equations).reads_clock:
         yield Guard(
             "time", False, "The model changes with time, and the steady state is for the model as it is now."
@@ -90,12 +96,16 @@ def model_guards(request: Request, error: float) -> Iterator[Guard]:
         yield Guard("occasions", False, message)
 
 
-def change_guards(request: Request, best: Regimen, present: Present | None, into: str) -> Iterator[Guard]:
+def change_guards(
+    request: Request, best: Regimen, present: Present | None, now: float, into: str
+) -> Iterator[Guard]:
     """After a single dose there is no daily dose, and only a rise in the amount is judged."""
     if present is None or best.probability < 0.01:
         return
     ratio = best.amount / present.amount * ((present.interval or best.interval) / best.interval)
-    change = max(ratio, 1 / ratio if present.interval else 0) * (1 - 1e-9)
+    # A dose that has been held past its interval, as at the end of an induction, has already come down.
+    fall = min(present.interval / max(now - present.last, 1e-9), 1) / ratio if present.interval else 0
+    change = max(ratio, fall) * (1 - 1e-9)
     if change > min(_NOTABLE_CHANGE, request.max_change):
         objects = change > request.max_change
         message = (
@@ -148,12 +158,9 @@ def candidate_guards(
     elif all(target.low <= 0 for target in request.targets.values()):
         message = "No target has a lower end, so less drug is always more probable, whether it works or not."
         yield Guard("open_target", False, message)
-    elif not math.isclose(min(dailies), max(dailies)) and best.probability > 0:
-        for side, edge, missed in (
-            ("highest", max(dailies), best.below),
-            ("lowest", min(dailies), best.above),
-        ):
-            if math.isclose(best.daily, edge) and missed > 0:
+    elif not math.isclose(min(dailies), max(dailies)) and 0 < best.probability < 0.99:
+        for side, edge in (("highest", max(dailies)), ("lowest", min(dailies))):
+            if math.isclose(best.daily, edge):
                 message = (
                     f"The most probable regimen has the {side} daily dose among the candidates. One beyond "
                     "them may do better."
