@@ -145,7 +145,7 @@ def evaluate(
             raise AnalysisError(f"--reestimate {name}: {error}") from None
         description = f"{name}, estimated anew and tried on patients left out in {FOLDS} folds,"
         comparison = comparison.with_method("reestimated", description, forecasts)
-    warnings = list(_warnings(comparison, read, reasons, covariates))
+    warnings = list(_warnings(comparison, read, reasons, covariates, rules))
     result = Evaluation(model, warnings, origin, contents, comparison, {n: reasons.get(n) for n in every})
     if out is not None:
         result.save(out, force=force)
@@ -181,7 +181,11 @@ def _nothing_ran(reasons: Mapping[str, str]) -> str:
 
 
 def _warnings(
-    comparison: Comparison, read: Mapping[str, Candidate], reasons: Mapping[str, str], covariates: set[str]
+    comparison: Comparison,
+    read: Mapping[str, Candidate],
+    reasons: Mapping[str, str],
+    covariates: set[str],
+    rules: Rules,
 ) -> Iterator[str]:
     """What several models say alike is said once."""
     yield from (f"{name} is not evaluable. {reason}" for name, reason in reasons.items())
@@ -192,7 +196,7 @@ def _warnings(
             yield f"{name} has population predictions only, and is not ranked. {trial.reason}"
         yield from inputs.warnings
         beyond = *validity_warnings(model, events, inputs.machine), *extrapolation_warnings(model, events)
-        for sentence in (*events.warnings, *beyond, *trial.warnings()):
+        for sentence in (*events.warnings, *beyond, *trial.warnings(rules)):
             words = sentence.replace(",", "").split()
             if words[:2] != ["--column", "names"] or words[2] not in covariates:
                 said.setdefault(sentence, []).append(name)

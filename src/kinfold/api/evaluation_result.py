@@ -39,7 +39,7 @@ class Evaluation(Result):
 
     @cached_property
     def conclusion(self) -> str:
-        return " ".join(conclusion(self._comparison.trials, self.scores, self.methods))
+        return " ".join(conclusion(self._comparison.trials, self.scores, self.methods, len(self._reasons)))
 
     @property
     def ranking(self) -> list[str]:

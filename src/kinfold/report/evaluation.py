@@ -19,6 +19,8 @@ from kinfold.report.trends import draw_trend
 from kinfold.report.wording import plain, shortened, with_unit
 
 MOST_DRAWN, _MOST_STRATA, _MOST_COVARIATES = 8, 6, 12
+# For a stratum's percentiles to be worth drawing.
+_FEWEST_SAMPLES = 20
 
 
 def evaluation_report(
@@ -92,7 +94,8 @@ def _overview(
         for name, own in performances(comparison, models).items()
         if len(own.by_levels) > 1
     }
-    up = spanning("MDAPE (%)", [0], [each.mdape for own in records.values() for each in own.values()])
+    sizes = [(each.mdape, *each.intervals["mdape"]) for own in records.values() for each in own.values()]
+    up = spanning("MDAPE (%)", [0], sizes)
     panels = []
     for name, own in records.items():
         places = np.arange(len(own))
@@ -137,7 +140,7 @@ def _against_levels(
         canvas.line([up.low, up.high], [up.low, up.high], GREY, 0.8)
         both = np.array([values, levels.value[own]])[:, np.isfinite(values)]
         hidden = np.count_nonzero(((both < up.low) | (both > up.high)).any(0))
-        panels.append(canvas.finish(name + f" ({hidden:,} off the scale)" * bool(hidden)))
+        panels.append(replace(canvas.finish(name), note=f"{hidden:,} off the scale" * bool(hidden)))
     caption += " Points below the line are over-predicted."
     return Gallery(title, caption, tuple(panels), (("reference", "identity"),), "small")
 
@@ -147,7 +150,9 @@ def _diagnostics(canvas: Canvas, trial: Trial) -> Iterator[Gallery]:
     (view,) = endpoint_views(checks)
     yield predictions_gallery(canvas, view)
     yield from predictive_galleries(canvas, checks, view)
-    for name, own in [pair for pair in trial.strata.items() if pair[1]][:_MOST_STRATA]:
+    for name, own in [
+        pair for pair in trial.strata.items() if pair[1] and len(pair[1][-1].samples) >= _FEWEST_SAMPLES
+    ][:_MOST_STRATA]:
         for gallery in predictive_galleries(canvas, checks, view, own[-1:]):
             outside, judged = own[-1].tally
             caption = f"For this group alone. {outside} of {judged} points lie outside their bands."

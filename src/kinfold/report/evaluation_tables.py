@@ -158,7 +158,7 @@ def _npde(models: Mapping[str, Appraisal]) -> Captioned:
                 tests.p_value,
                 *(tests.classical[k] for k in ("wilcoxon", "variance", "normality", "overall")),
             )
-            shown = ("<0.001" if p < 0.0009 else _number(p, 3) for p in p_values)
+            shown = map(_p_value, p_values)
             inside = f"{own.vpc['inside']} of {own.vpc['points']}"
             rows.append((name, _number(tests.mean, 2), _number(tests.variance, 2), *shown, inside))
     caption = (
@@ -188,7 +188,7 @@ def _subgroups(models: Mapping[str, Appraisal]) -> Captioned:
                 typical, later, npde = group.population, group.forecast, group.npde
                 cells = [name, f"{column} {label}", str(typical.patients)]
                 cells.append(_ranged(typical.mdpe, typical.intervals["mdpe"], 0))
-                cells += [_number(npde.mean, 2), _number(npde.wilcoxon, 3)] if npde else ["", ""]
+                cells += [_number(npde.mean, 2), _p_value(npde.wilcoxon)] if npde else ["", ""]
                 if later:
                     cells += [_number(later.mdpe, 0), _number(later.mdape, 0), _VERDICTS[later.adequate]]
                 rows.append((*cells, "", "", "")[:9])
@@ -209,6 +209,10 @@ def _number(value: float, places: int) -> str:
 def _ranged(value: float, ends: Ends, places: int) -> str:
     lower, upper = (_number(end, places) for end in ends)
     return _number(value, places) + f" [{lower}, {upper}]" * bool(lower)
+
+
+def _p_value(p: float) -> str:
+    return "<0.001" if p < 0.0005 else _number(p, 3)
 
 
 def _percent(share: Share) -> str:

@@ -63,8 +63,10 @@ def residuals_gallery(canvas: Canvas, diagnostics: Checks, view: EndpointView) -
         title = f"Mean {decimals(known.mean(), 2)}{spread}"
         panels.append(quantile_panel(canvas, known, name, title, size))
     caption = [
-        f"Under a right model {first} and NPDE are close to standard normal: no trend, and 95% between the "
-        "dashed lines. A trend in |IWRES| points to the error model."
+        "Under a right model "
+        + ("CWRES and NPDE" if first == "CWRES" else "PWRES may be skewed, but NPDE")
+        + " are close to standard normal: no trend, and 95% between the dashed lines. A trend in |IWRES| "
+        "points to the error model."
     ]
     if np.isfinite(view["IWRES"]).sum() > 1:
         shrinkage = 1 - np.nanstd(view["IWRES"], ddof=1)

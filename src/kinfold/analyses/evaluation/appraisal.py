@@ -146,13 +146,22 @@ class Trial:
             for label, flags in groups.items()
         }
 
-    def warnings(self) -> Iterator[str]:
+    def warnings(self, rules: Rules) -> Iterator[str]:
         if self.forecasts:
             yield from self.checks.gaps()
+            fitted = self.checks.fitted
+            schedule, later = fitted.events.schedule, np.diff(fitted.subject) == 0
+            moves = np.diff(schedule.contexts.covariates[schedule.own[schedule.observations.step]], axis=0)
+            for need, moved in zip(fitted.model.covariates, moves[later].any(0), strict=True):
+                if need.levels and moved and need.name.upper() not in rules.known_ahead:
+                    yield (
+                        f"{need.name} changes between levels, unknown to the forecasts. If it is planned, "
+                        f"as a formulation is, give --known-ahead {need.name}."
+                    )
             if lost := len(self.levels) - int((self.forecasts.horizon == 1).sum()):
                 yield (
                     f"There is no forecast of {counted(lost, 'level')}, since a covariate had no value yet "
-                    "at the level before, or on the first row. Fill it in, or give --known-ahead."
+                    "when it would have been made. Fill it in, or give --known-ahead."
                 )
 
     def _subgroup(self, chosen: Flags) -> Subgroup:

@@ -74,7 +74,7 @@ def plan_forecasts(model: Model, events: Events, rules: Rules) -> Plan:
     for subject, edges in _visits(schedule).items():
         for known, stop in enumerate(edges):
             first = edges[max(known - (rules.last or known), 0)]
-            frozen = steps[stop - 1] if known else int(schedule.starts[subject])
+            frozen = steps[stop - 1] if known else _last_dose_row(schedule, subject, steps[stop])
             # The table's reader fills a leading gap from a later row, which was not known then.
             if frozen < stated[subject]:
                 continue
@@ -140,6 +140,15 @@ def _ranges(starts: Indices, stops: Indices) -> tuple[Indices, Indices]:
     sizes = stops - starts
     owner = np.arange(len(sizes), dtype=np.int32).repeat(sizes)
     return owner, (np.arange(len(owner)) + (stops - sizes.cumsum())[owner]).astype(np.int32)
+
+
+def _last_dose_row(schedule: Schedule, subject: int, step: int) -> int:
+    """The last decision before a first level: the latest dose row at an earlier time, or the first row."""
+    own = slice(schedule.starts[subject], step)
+    before = (
+        (schedule.dose[own] >= 0) & (schedule.row[own] >= 0) & (schedule.time[own] != schedule.time[step])
+    )
+    return int(own.start + np.flatnonzero(before).max(initial=0))
 
 
 def _visits(schedule: Schedule) -> dict[int, list[int]]:

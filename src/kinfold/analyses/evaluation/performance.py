@@ -18,8 +18,8 @@ FEWEST_PATIENTS = 10
 CRITERIA = (
     f"After at least one level, the next is forecast with a median error within {MOST_BIAS}% and a median "
     f"size of error of at most {MOST_IMPRECISION}%; at least {LEAST_COVERAGE:.0%} of all levels lie in their "
-    f"90% forecast interval; and the median error of first levels is not clearly beyond {MOST_BIAS}%. Each "
-    f"needs {FEWEST_PATIENTS} patients."
+    f"90% forecast interval; and the median error of first levels is within {MOST_BIAS}% or cannot be told "
+    f"from 0. Each needs {FEWEST_PATIENTS} patients."
 )
 _MOST_USED = 4
 
@@ -121,7 +121,7 @@ def _shortcomings(later: Accuracy, first: Accuracy | None, every: Accuracy) -> l
     found = []
     if first and first.patients >= FEWEST_PATIENTS:
         lower, upper = first.intervals["mdpe"]
-        if lower > MOST_BIAS or upper < -MOST_BIAS:
+        if abs(first.mdpe) > MOST_BIAS and lower * upper > 0:
             found.append(f"before any level, its forecasts are typically {bias_text(first.mdpe)}")
     if later.patients >= FEWEST_PATIENTS:
         if abs(later.mdpe) > MOST_BIAS:

@@ -60,8 +60,9 @@ def standings(cohort: Cohort, common: Mapping[str, Forecasts]) -> dict[str, Stan
 
 
 def conclusion(
-    trials: Mapping[str, Trial], scores: Mapping[str, Standing], methods: Mapping[str, Method]
+    trials: Mapping[str, Trial], scores: Mapping[str, Standing], methods: Mapping[str, Method], given: int
 ) -> Iterator[str]:
+    """`given` counts the models, evaluable or not."""
     if not scores:
         yield "No model could be ranked, so none can be advised. The warnings say why."
         return
@@ -102,10 +103,24 @@ def conclusion(
                 method.forecast.adequate
             ]
             yield f"{method.description} forecasts clearly better than {first}{fit}."
-    trial = trials[chosen]
-    if not adequate and faults and "reestimated" not in methods:
+    if adequate:
+        yield from _cautions(chosen, trials[chosen])
+    elif faults and "reestimated" not in methods:
         yield f"Check the units and times. If they are right, try --reestimate {first}."
-    if adequate and trial.outside.patients:
-        yield f"Its ranges leave out {counted(trial.outside.patients, 'patient')}: dose those with care."
-    if adequate and trial.checks.model.caveats:
-        yield "`dose` refuses it until its doubtful parts are settled: see the warnings."
+    if unranked := given - len(scores):
+        yield f"{unranked} of the {given} models could not be ranked."
+
+
+def _cautions(name: str, trial: Trial) -> Iterator[str]:
+    own, found = trial.appraisal, []
+    if trial.outside.patients:
+        found.append(f"its ranges leave out {counted(trial.outside.patients, 'patient')}")
+    for column, groups in (own.subgroups or {}).items():
+        if poor := [label for label, each in groups.items() if each.forecast and each.forecast.shortcomings]:
+            found.append(f"it falls short where {column} is {' or '.join(poor)}")
+    if own.npde and own.npde.p_value < 0.05:
+        found.append(f"the levels differ from its simulations (NPDE, p = {own.npde.p_value:.3f})")
+    if trial.checks.model.caveats:
+        found.append("`dose` refuses it until its doubtful parts are settled")
+    if found:
+        yield f"Take care with {name}: {'; '.join(found)}."
