@@ -39,3 +39,14 @@ def test_the_posterior_is_the_expected_one(number):
     draws = fit.posterior.posterior
     ratios = draws.kb_brain * np.exp(draws.eta_kb_brain) / (draws.kb_muscle * np.exp(draws.eta_kb_muscle))
     assert ratios.max() < (12 / 17) * (40 / 1.041) / (2 / 1.036)
+
+
+def test_without_the_order_brain_and_muscle_trade_roles_and_the_fit_says_so():
+    reduced = run.as_in_the_paper(run.search(draws=1).groups, draws=1).model
+    fit = run.sample(reduced, run.CLEARANCE_VARIES, chains=2, warmup=60, draws=20)
+    best, physiological = (mode.estimates for mode in fit.modes[:2])
+    assert [best[name] for name in ("kb_brain", "kb_muscle", "sigma")] == pytest.approx(
+        [45, 0.45, 0.267], rel=0.1
+    )
+    assert physiological["kb_brain"] == pytest.approx(4.7, rel=0.2)
+    assert any("lead to a minor mode" in warning for warning in fit.warnings)

@@ -42,8 +42,8 @@ def descend_with_restarts(
         return True
 
     if (mirror := _mirror_image(objective, kept.best.x)) is not None:
-        exchanged = improves(mirror) and _mirror_image(objective, kept.best.x) is None
-        warnings.append(_EXCHANGED if exchanged else _FLIP_FLOP)
+        kept_mirror = improves(mirror) and _mirror_image(objective, kept.best.x) is None
+        warnings.append(_EXCHANGED if kept_mirror else _FLIP_FLOP)
     known, start = identifiability(objective, kept.best), objective.space.start
     # Early steps, taken while everything else was still wrong, may have pushed these out of play.
     strayed = ~known.determined & (abs(kept.best.x - start) > _LONG_WAY)
@@ -59,15 +59,20 @@ def _mirror_image(objective: Objective, x: Floats) -> Floats | None:
     if pair is None or engine.plans[0].dosed != pair[:1] or not len(space.free):
         return None
 
+    rates = loss_rates(engine, space.parameters(x)[0][None])[0, pair]
+    return exchanged(objective, x, pair) if 0 < rates[0] < rates[1] else None
+
+
+def exchanged(objective: Objective, x: Floats, pair: tuple[int, int]) -> Floats | None:
+    """The nearest x at which two states lose their contents at each other's rates, if there is one."""
+    engine, space = objective.engine, objective.space
+
     def log_rates(points: Floats) -> Floats:
         with np.errstate(all="ignore"):
-            return np.log(
-                loss_rates(engine, np.array([space.parameters(point)[0] for point in points]))[:, pair]
-            )
+            parameters = np.array([space.parameters(point)[0] for point in points])
+            return np.log(loss_rates(engine, parameters)[:, pair])
 
     (rates,) = log_rates(x[None])
-    if not rates[0] < rates[1]:
-        return None
     x, axes = x.copy(), np.eye(len(space.free), len(x))
     for _ in range(4):
         found = log_rates(np.vstack([x, x + 1e-6 * axes]))

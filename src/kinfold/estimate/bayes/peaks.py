@@ -1,6 +1,8 @@
 """The peaks of the population's posterior, from searches that start all over the priors."""
 
-from collections.abc import Callable
+import heapq
+import itertools
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,10 +16,15 @@ from kinfold.estimate.descent import descend
 from kinfold.estimate.fitting import first_evaluation
 from kinfold.estimate.objective import Evaluation, Objective
 from kinfold.estimate.priors import Penalty, prior_variance
+from kinfold.estimate.restarts import exchanged
 from kinfold.estimate.space import Population
 
 # Searches come in batches, for as long as some peak has been found only once: others may then remain.
 _BATCH, _MOST_BATCHES = 8, 3
+# A peak this much deviance below the best is no sign of others that matter.
+_OUT_OF_REACH = 100.0
+_MOST_STATES_TO_EXCHANGE = 20
+_ANOTHER_HILL = 0.25
 # Starts are this many times as widely spread as the priors, but no SD on the log scale exceeds 1.
 _DISPERSION = 3.0
 # The search treats an order as a spring, which a gap of minus this stretches by a unit of deviance.
@@ -48,15 +55,19 @@ def find_summits(
     """The heaviest first."""
     objective = objective_for(target)
     found = [descend(objective, first_evaluation(objective, events, is_final=False), progress).best]
-    for _ in range(_MOST_BATCHES):
-        for start in _starts(target, generator):
+
+    def search(starts: Iterable[Evaluation]) -> None:
+        for first in starts:
             objective.evaluations = 0
-            first = objective(start)
-            if first is not None and np.isfinite(first.value):
-                descent = descend(objective, first, progress)
-                found += [descent.best] if descent.converged else []
+            descent = descend(objective, first, progress)
+            found.extend([descent.best] if descent.converged else [])
+
+    search(_exchanges(target, objective, found[0]))
+    for _ in range(_MOST_BATCHES):
+        search(_evaluated(objective, _starts(target, generator)))
         summits = _distinct(objective, found)
-        if all(summit.searches > 1 for summit in summits):
+        top = summits[0].at.value
+        if all(summit.searches > 1 for summit in summits if summit.at.value < top + _OUT_OF_REACH):
             break
     return sorted((replace(s, at=_measured(objective, s.at)) for s in summits), key=lambda s: -s.log_mass)
 
@@ -93,10 +104,38 @@ def _distinct(objective: Objective, found: list[Evaluation]) -> list[Summit]:
 
 def _on_one_hill(objective: Objective, higher: Evaluation, lower: Evaluation) -> bool:
     step = higher.x - lower.x
-    if step @ higher.information @ step / 2 < _SAME_PEAK:
+    if _squared_distance(higher, lower) < _SAME_PEAK:
         return True
     between = (objective(lower.x + share * step, lower) for share in (0.5, 0.25, 0.75, 0.1))
     return all(each is not None and each.value < lower.value + _SHALLOW for each in between)
+
+
+def _evaluated(objective: Objective, points: Iterable[Floats]) -> Iterator[Evaluation]:
+    found = map(objective, points)
+    return (each for each in found if each is not None and np.isfinite(each.value))
+
+
+def _exchanges(target: Target, objective: Objective, peak: Evaluation) -> list[Evaluation]:
+    """The most promising starts at which two states have traded rates, as organs with like flows can.
+
+    Such a mode may lie ten prior SDs away, where no random start would go.
+    """
+    states = range(min(len(target.model.states), _MOST_STATES_TO_EXCHANGE) if len(target.space.free) else 0)
+    moved = (exchanged(objective, peak.x, pair) for pair in itertools.combinations(states, 2))
+    allowed = (x for x in moved if x is not None and (target.gaps.typical(x) >= -_SLACK).all())
+
+    def steepness(start: Evaluation) -> float:
+        """Near 1 on the peak's own slopes, and far less on another's."""
+        return (start.value - peak.value + _SHALLOW) / (_squared_distance(peak, start) + _SHALLOW)
+
+    promising = (start for start in _evaluated(objective, allowed) if steepness(start) < _ANOTHER_HILL)
+    return heapq.nsmallest(_BATCH, promising, key=steepness)
+
+
+def _squared_distance(peak: Evaluation, other: Evaluation) -> float:
+    """In the peak's posterior SDs."""
+    step = other.x - peak.x
+    return float(step @ peak.information @ step / 2)
 
 
 def _starts(target: Target, generator: np.random.Generator) -> Floats:
