@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import kinfold
-from benchmarks.bayes import gradient, sampling
+from benchmarks import bayes, dosing, individual, web, whole_body
 from benchmarks.jobs import FITS, MODELS, SHARED, SIMULATIONS, sparse_study
 from benchmarks.timing import KINFOLD, agree, disagreements, duration, fastest, heading, peer, process, row
 from kinfold.data import read_events
@@ -144,7 +144,9 @@ def scaling(_):
 
 
 SECTIONS = {processes: (), scaling: (), simulations: SIMULATIONS, references: CASES, fits: FITS}
-SECTIONS |= {sampling: ["bayes-theo"], gradient: ["grad-pbpk"]}
+SECTIONS |= {bayes.sampling: ["bayes-theo"], bayes.gradient: ["grad-pbpk"], individual.modes: ["map-1000"]}
+SECTIONS |= dict.fromkeys((whole_body.whole_body, individual.deshrinking, individual.attainment), ())
+SECTIONS |= dict.fromkeys((dosing.speed, dosing.calibration, web.web), ())
 
 
 def main(chosen):
