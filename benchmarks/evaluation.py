@@ -1,6 +1,8 @@
 """`evaluate`: its speed, the level of its test, and a run on real data."""
 
+import os
 import re
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -8,7 +10,7 @@ import numpy as np
 
 import kinfold
 from benchmarks.jobs import MODELS, data_set
-from benchmarks.timing import KINFOLD, agree, duration, fastest, heading, peer, process, row
+from benchmarks.timing import KINFOLD, agree, duration, fastest, heading, peer, row
 from examples.infliximab import run
 from examples.infliximab.cohort import cohort
 from kinfold import jit
@@ -40,9 +42,9 @@ def predictive_check(_):
     row("warm", duration(seconds), duration(other["warm_s"]), f"{other['warm_s'] / seconds:.0f}")
     row("simulated mean and SD", f"{simulated.mean():.3f}, {simulated.std():.3f}", "4.966, 2.858", "")
     row("NPDE mean and SD", f"{npde.mean():.3f}, {npde.std(ddof=1):.3f}", "-0.019, 0.892", "")
-    ours = np.array([simulated.mean(), simulated.std(), npde.mean(), npde.std(ddof=1)])
-    # Both sides have Monte Carlo error.
-    agree("vpc-theo", abs(ours - [4.966, 2.858, -0.019, 0.892]).max() < 0.06)
+    # Both sides have Monte Carlo error. The peer's NPDE are not the R package npde's, which the tests hold
+    # ours to: the transpose of the inverse Cholesky factor gives about its figures.
+    agree("vpc-theo", np.allclose([simulated.mean(), simulated.std()], [4.966, 2.858], atol=0.06))
 
 
 def speed(_):
@@ -55,7 +57,12 @@ def speed(_):
         for count in (1250, 5000):
             cohort(count).to_csv(path := Path(scratch) / "cohort.csv", index=False)
             command = [KINFOLD, "evaluate", path, *run.MODELS.values(), *settings, "--simulations=100"]
-            seconds, megabytes = process([*command, "--threads=1", "--json"], cold=False)
+            # Once, since it is long; the kernels are in the cache by now.
+            usage = os.wait4(
+                subprocess.Popen([*command, "--threads=1", "--json"], stdout=subprocess.DEVNULL).pid, 0
+            )
+            agree("evaluate", usage[1] == 0)
+            seconds, megabytes = usage[2].ru_utime + usage[2].ru_stime, usage[2].ru_maxrss / 1024
             row(f"8 models, {count:,} patients, 100 simulations", duration(seconds), f"{megabytes:,.0f} MB")
 
 

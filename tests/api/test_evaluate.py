@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
@@ -190,3 +191,9 @@ def test_an_earlier_fit_as_prior_is_like_pooling_the_studies():
     assert any("no prior to eta_cl" in warning for warning in later.warnings)
     with pytest.raises(InputError, match="standard errors"):
         kinfold.fit(model(), second, prior_from=model())
+
+
+def test_blanks_before_the_first_dose_do_not_make_a_model_inadequate():
+    table, additive = ward(), model(noise="normal(sd=sqrt((0.2 [mg/L])^2 + (spread * conc)^2))")
+    blanks = table.groupby("ID").head(1).assign(AMT=0, DV=0.1)
+    assert evaluate(pd.concat([blanks, table]).sort_index(kind="stable"), additive).adequate == ["usual"]

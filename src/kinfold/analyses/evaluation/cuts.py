@@ -107,8 +107,9 @@ def cut_events(events: Events, cuts: Indices, ends: Indices, freezes: Flags) -> 
     parts = zip(vars(old).values(), (*added, old.anchor[like], old.occasions[like]), strict=True)
     steps = {name: getattr(table, name)[source] for name in ("time", "row", "reset", "dose", "held", "own")}
     steps["held"][later], steps["own"][later] = len(old.anchor) + np.arange(len(like)).reshape(2, -1)
-    # Only the contexts in use, since the engine sizes the random effects by all that it is given.
+    # Only the contexts in use, so that a batch costs the same however large the table.
     used, places = np.unique([steps["held"], steps["own"]], return_inverse=True)
+    reused = used[used < len(old.anchor)]
     steps["held"], steps["own"] = places.reshape(2, -1).astype(np.int32)
 
     knower, levels = _ranges(first, stop + (extra >= 0))
@@ -118,7 +119,7 @@ def cut_events(events: Events, cuts: Indices, ends: Indices, freezes: Flags) -> 
         table,
         subjects=tuple(table.subjects[each] for each in subject.tolist()),
         starts=starts,
-        contexts=Contexts(*(np.concatenate(pair)[used] for pair in parts)),
+        contexts=Contexts(*(np.concatenate([before[reused], new]) for before, new in parts)),
         observations=replace(known, step=known.step + (starts[:-1] - begins)[knower]),
         **steps,
     )

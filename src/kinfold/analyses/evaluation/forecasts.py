@@ -121,8 +121,11 @@ def combined(each: Sequence[Forecasts], scheme: Scheme, *, select: bool) -> tupl
     from scipy.special import logsumexp
 
     weights = model_weights([Support(*one.support.T) for one in each], scheme, select=select)
-    pooled = np.hstack([one.quantiles for one in each])
-    quantiles = _quantiles(pooled, weights.T.repeat(len(SHARES), axis=1))
+    quantiles = np.empty_like(each[0].quantiles)
+    for start in range(0, len(quantiles), _BATCH):
+        part = slice(start, start + _BATCH)
+        pooled = np.hstack([one.quantiles[part] for one in each])
+        quantiles[part] = _quantiles(pooled, weights.T[part].repeat(len(SHARES), axis=1) / len(SHARES))
     point = (weights * [one.point for one in each]).sum(0)
     score = np.asarray(logsumexp([one.score for one in each], 0, weights))
     like = each[0]

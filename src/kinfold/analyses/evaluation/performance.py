@@ -17,7 +17,7 @@ MOST_BIAS, MOST_IMPRECISION, LEAST_COVERAGE = 20, 30, 0.8
 FEWEST_PATIENTS = 10
 CRITERIA = (
     f"After at least one level, the next is forecast with a median error within {MOST_BIAS}% and a median "
-    f"size of error of at most {MOST_IMPRECISION}%; at least {LEAST_COVERAGE:.0%} of all levels lie in their "
+    f"size of error of at most {MOST_IMPRECISION}%; at least {LEAST_COVERAGE:.0%} of the levels lie in their "
     f"90% forecast interval; and the median error of first levels is within {MOST_BIAS}% or cannot be told "
     f"from 0. Each needs {FEWEST_PATIENTS} patients."
 )
@@ -69,9 +69,11 @@ def performance(cohort: Cohort, forecasts: Forecasts, typical: Floats | None = N
         return accuracy(cohort, forecasts.chosen(chosen))
 
     horizons = {str(ahead): of((forecasts.horizon == ahead) & (used > 0)) for ahead in range(3)}
+    # A blank before the first dose is forecast as 0 by every model, and would count as 100% too low.
+    telling = step & ((used > 0) | (forecasts.point != 0))
     by_levels = {
-        f"{count}{'+' * (count == _MOST_USED)}": of(step & (used == count))
-        for count in np.unique(used[step]).tolist()
+        f"{count}{'+' * (count == _MOST_USED)}": of(telling & (used == count))
+        for count in np.unique(used[telling]).tolist()
     }
     later, levels = horizons["1"], cohort.at(forecasts.row[step & (used > 0)])
     faults = _shortcomings(later, by_levels.get("0"), of(step))
@@ -128,6 +130,9 @@ def _shortcomings(later: Accuracy, first: Accuracy | None, every: Accuracy) -> l
             found.append(f"after a level, its forecasts are typically {bias_text(later.mdpe)}")
         if later.mdape > MOST_IMPRECISION:
             found.append(f"after a level, half of its forecasts miss by more than {later.mdape:.0f}%")
-    if every.patients >= FEWEST_PATIENTS and every.coverage.share < LEAST_COVERAGE:
-        found.append(f"its 90% intervals hold only {every.coverage.share:.0%} of the levels")
+    coverage = min(
+        (each.coverage.share for each in (later, every) if each.patients >= FEWEST_PATIENTS), default=1
+    )
+    if coverage < LEAST_COVERAGE:
+        found.append(f"its 90% intervals hold only {coverage:.0%} of the levels")
     return found

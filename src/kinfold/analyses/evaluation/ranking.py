@@ -55,7 +55,7 @@ def standing(cohort: Cohort, own: Forecasts, first: Forecasts) -> Standing:
 
 def standings(cohort: Cohort, common: Mapping[str, Forecasts]) -> dict[str, Standing]:
     """Best first."""
-    order = sorted(common, key=lambda name: (-np.nansum(common[name].score), name))
+    order = sorted(common, key=lambda name: (-np.nansum(common[name].score).round(6), name))
     return {name: standing(cohort, common[name], common[order[0]]) for name in order}
 
 
