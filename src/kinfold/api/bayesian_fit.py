@@ -18,12 +18,12 @@ from kinfold.api.fit_result import (
     percent,
 )
 from kinfold.api.folders import INFERENCE_DATA
-from kinfold.api.records import Record
 from kinfold.api.summary import Grid
 from kinfold.diagnostics import PosteriorDiagnostics
 from kinfold.diagnostics.inference_data import inference_data
 from kinfold.estimate.bayes.convergence import Convergence
 from kinfold.estimate.bayes.summary import Marginal, modes
+from kinfold.record import Record
 
 _COLUMNS = ("median", "SD", "95% interval", "R-hat", "ESS")
 

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from kinfold.api.records import Record, plain
+from kinfold.api.records import plain
 from kinfold.api.results import Result
 from kinfold.api.summary import Grid, Summary
 from kinfold.arrays import Floats
 from kinfold.data import Events
 from kinfold.estimate import Estimation
+from kinfold.record import Record
 
 if TYPE_CHECKING:
     import pandas as pd

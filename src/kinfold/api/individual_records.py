@@ -9,8 +9,8 @@ import numpy as np
 from kinfold.analyses.dosing.individual_estimates import Findings
 from kinfold.analyses.dosing.individual_warnings import NOTABLE_SHARE
 from kinfold.analyses.dosing.shrinkage import on_sd_scale
-from kinfold.api.records import Record
 from kinfold.arrays import Floats
+from kinfold.record import Record
 
 _Entry = TypeVar("_Entry")
 # An effect that is drawn per occasion has a list, in the order in which the occasions appear.

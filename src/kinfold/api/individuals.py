@@ -12,7 +12,7 @@ from kinfold.api.individual_result import Individuals
 from kinfold.api.inputs import SEED, Additions, Codes, DataLike, Inputs, Names, gather, whole
 from kinfold.api.models import ModelLike, Settings
 from kinfold.api.results import Contents, PathName
-from kinfold.data import Events
+from kinfold.data import Events, read_events
 from kinfold.data.options import Pairs
 from kinfold.errors import InputError
 from kinfold.estimate.individual import Patients
@@ -106,12 +106,6 @@ def individual(
 
 
 def _read(inputs: Inputs, data: DataLike) -> tuple[Events, list[str]]:
-    """As strictly as for a fit, except that nobody need have a level yet."""
-    try:
-        return inputs.read(data, scored=True), []
-    except InputError as error:
-        events = inputs.read(data, scored=False)
-        doses_alone = "DV" not in events.headers and not events.is_observation.any()
-        if not doses_alone and "has no observation to fit" not in str(error):
-            raise
-        return events, [f"{events.name} has no level, so every estimate is the population's."]
+    events = read_events(data, inputs.model.needs, inputs.reading, scored=True, may_lack_levels=True)
+    lacking = f"{events.name} has no level, so every estimate is the population's."
+    return events, [] if len(events.schedule.observations.step) else [lacking]

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from kinfold.api.records import Record, plain
+from kinfold.api.records import plain
+from kinfold.record import Record
 from kinfold.version import VERSION
 
 

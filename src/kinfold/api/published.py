@@ -14,11 +14,12 @@ from kinfold.api.destination import Destination
 from kinfold.api.folders import FORMAT
 from kinfold.api.inputs import SEED
 from kinfold.api.provenance import Origin, Provenance, Source
-from kinfold.api.records import Record, json_text, plain
+from kinfold.api.records import json_text, plain
 from kinfold.api.results import PathName
 from kinfold.api.summary import Grid, Summary
 from kinfold.errors import InputError
 from kinfold.model import Model, read_model
+from kinfold.record import Record
 
 _WIDTH = 96
 

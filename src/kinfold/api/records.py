@@ -1,24 +1,9 @@
-"""Values that read alike in Python and in JSON."""
+"""Records and other values as JSON."""
 
 import json
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import Any
-
-
-@dataclass(frozen=True, eq=False)
-class Record(Mapping[str, Any]):
-    """A JSON object with typed fields: `record.value` and `record["value"]` are the same."""
-
-    def __getitem__(self, key: str) -> Any:
-        return vars(self)[key]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(vars(self))
-
-    def __len__(self) -> int:
-        return len(vars(self))
 
 
 def plain(value: Any) -> Any:

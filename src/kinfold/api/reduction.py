@@ -8,10 +8,11 @@ from kinfold.analyses.pbpk.lumping import Comparison, Reduced, compare_courses
 from kinfold.analyses.pbpk.lumping.remarks import percent
 from kinfold.analyses.pbpk.lumping.scoring import Score
 from kinfold.api.folders import REDUCED
-from kinfold.api.records import Record, plain
+from kinfold.api.records import plain
 from kinfold.api.results import Contents, Result
 from kinfold.api.summary import Grid, Summary
 from kinfold.model import Model
+from kinfold.record import Record
 
 if TYPE_CHECKING:
     import pandas as pd

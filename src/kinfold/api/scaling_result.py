@@ -15,11 +15,12 @@ from kinfold.analyses.pbpk.scaling.observed import Observed
 from kinfold.api import scaling_grids as grids
 from kinfold.api.destination import Writer
 from kinfold.api.folders import FITTED
-from kinfold.api.records import Record, plain
+from kinfold.api.records import plain
 from kinfold.api.results import Contents, Result
 from kinfold.api.summary import Summary
 from kinfold.arrays import Floats
 from kinfold.model import Model
+from kinfold.record import Record
 from kinfold.simulation.parameters import uncertainty_kind
 
 if TYPE_CHECKING:

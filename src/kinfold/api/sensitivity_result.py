@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from kinfold.analyses.pbpk.sensitivity import INFLUENTIAL, QUANTILES, Findings, Verdict
-from kinfold.api.records import Record, plain
+from kinfold.api.records import plain
 from kinfold.api.results import Result
 from kinfold.api.summary import Grid, Summary
 from kinfold.data.table import counted
+from kinfold.record import Record
 
 if TYPE_CHECKING:
     import pandas as pd

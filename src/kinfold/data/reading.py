@@ -32,16 +32,18 @@ def read_events(
     options: DataOptions = NO_OPTIONS,
     *,
     scored: bool,
+    may_lack_levels: bool = False,
 ) -> Events:
     """Read a delimited file, a workbook or a frame, and check it against what the model needs.
 
     `scored` is true for a fit, which must have observations that the model can produce. Otherwise
-    DV may be absent or a placeholder. Whatever cannot be read safely raises `InputError`.
+    DV may be absent or a placeholder. With `may_lack_levels`, a scored table need not have any yet.
+    Whatever cannot be read safely raises `InputError`.
     """
     fields = read_fields(source, needs, options)
-    return schedule_events(
-        read_rows(fields, needs, first_rows(fields.roles["ID"]), scored=scored), np.empty(0)
-    )
+    firsts = first_rows(fields.roles["ID"])
+    rows = read_rows(fields, needs, firsts, scored=scored, may_lack_levels=may_lack_levels)
+    return schedule_events(rows, np.empty(0))
 
 
 def read_fields(source: "str | PathLike[str] | pd.DataFrame", needs: Needs, options: DataOptions) -> Fields:
@@ -55,7 +57,9 @@ def read_fields(source: "str | PathLike[str] | pd.DataFrame", needs: Needs, opti
     return fields
 
 
-def read_rows(fields: Fields, needs: Needs, firsts: Positions, *, scored: bool) -> Rows:
+def read_rows(
+    fields: Fields, needs: Needs, firsts: Positions, *, scored: bool, may_lack_levels: bool = False
+) -> Rows:
     """`firsts` are each subject's first row."""
     kinds = read_kinds(fields)
     restarts = may_restart(fields, needs, kinds, firsts)
@@ -69,7 +73,7 @@ def read_rows(fields: Fields, needs: Needs, firsts: Positions, *, scored: bool) 
         times=times,
         periods=find_periods(fields, kinds, firsts, times, restarts),
         dosing=read_doses(fields, needs, kinds, times),
-        samples=read_samples(fields, needs, kinds, firsts, scored=scored),
+        samples=read_samples(fields, needs, kinds, firsts, scored=scored, may_lack_levels=may_lack_levels),
         covariates=tuple(
             read_covariate(fields.variables[need.name], need, firsts) for need in needs.covariates
         ),

@@ -26,7 +26,15 @@ class Samples:
     dv_factors: tuple[float, ...]
 
 
-def read_samples(fields: Fields, needs: Needs, kinds: Kinds, firsts: Positions, *, scored: bool) -> Samples:
+def read_samples(
+    fields: Fields,
+    needs: Needs,
+    kinds: Kinds,
+    firsts: Positions,
+    *,
+    scored: bool,
+    may_lack_levels: bool = False,
+) -> Samples:
     roles, table = fields.roles, fields.table
     wanted = kinds.observation
     if "MDV" in roles:
@@ -34,7 +42,7 @@ def read_samples(fields: Fields, needs: Needs, kinds: Kinds, firsts: Positions, 
     endpoint = _endpoints(fields, needs, wanted)
     dv = roles.get("DV")
     if dv is None:
-        if scored:
+        if scored and (kinds.observation.any() or not may_lack_levels):
             table.fail("has no DV column to fit. Say which holds the observations, as in --column DV=CONC.")
         none, empty = NOWHERE.astype(np.int32), np.empty(0)
         return Samples(Observations(none, none, empty, none, empty), endpoint, (1.0,) * len(needs.endpoints))
@@ -49,7 +57,7 @@ def read_samples(fields: Fields, needs: Needs, kinds: Kinds, firsts: Positions, 
         _warn_of_unread_flags(fields, rows)
     dv_factors = _factors(fields, needs, dv)
     observations = _observations(fields, needs, rows, endpoint[rows], readings, dv_factors)
-    if scored:
+    if scored and (len(rows) or not may_lack_levels):
         _check_for_fit(fields, needs, firsts, rows, observations)
     return Samples(observations, endpoint, dv_factors)
 
@@ -90,7 +98,7 @@ def _scored_rows(
         )
     if scored and mdv is not None:
         dv.refuse(lacking & (mdv.cells.floats == 0), "but MDV 0 says that it was measured. Set MDV to 1.")
-    if scored or len(rows):
+    if len(rows):
         table.warn(lacking, "DV is missing, so nothing is scored, on {rows} of observations.")
     has_value = (dv.cells.floats != 0) & ~dv.cells.missing
     table.warn(

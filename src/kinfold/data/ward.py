@@ -20,7 +20,6 @@ from kinfold.data.periods import find_periods, may_restart
 from kinfold.data.reading import read_fields, read_rows
 from kinfold.data.rows import Rows
 from kinfold.data.runs import Positions, changes, lengths
-from kinfold.data.samples import read_samples
 from kinfold.data.steps import ROUNDING
 from kinfold.data.subjects import first_rows
 from kinfold.data.table import counted
@@ -122,7 +121,7 @@ class Ward:
                 f"dose. The advice takes the place of planned doses. The first is {fields.table.place(kept)}."
             )
             fields = self._of(rows[:kept])
-        read = self._read(fields)
+        read = read_rows(fields, self._needs, _FIRST, scored="DV" in fields.roles, may_lack_levels=True)
         events, last = schedule_events(read, np.empty(0)), float(read.times.values[-1])
         now = max(at, last) if at is not None else _last_event(read, events)
         if at is None and now > last:
@@ -140,15 +139,6 @@ class Ward:
 
     def _of(self, rows: Positions) -> Fields:
         return Fields(replace(self.table.take(rows), warnings=[]), self._needs, self._options)
-
-    def _read(self, fields: Fields) -> Rows:
-        """As strictly as for a fit, except that there need be no level yet."""
-        rows = read_rows(fields, self._needs, _FIRST, scored=False)
-        if not len(rows.samples.observations.step) and not (
-            len(self._needs.endpoints) > 1 and _has_levels(rows)
-        ):
-            return rows
-        return replace(rows, samples=read_samples(fields, self._needs, rows.kinds, _FIRST, scored=True))
 
     def _keyed(
         self, key: str, blocks: dict[str, list[Positions]]
@@ -168,13 +158,6 @@ class Ward:
         numbered = (f"{key}#{use}" for use in count(2) if f"{key}#{use}" not in blocks)
         for rows in own:
             yield rows[0], key if rows is own[0] else next(numbered), rows
-
-
-def _has_levels(rows: Rows) -> bool:
-    """Levels without a DVID are not among the scored rows."""
-    roles = rows.fields.roles
-    wanted = rows.kinds.observation & ~(roles["MDV"].cells.floats > 0 if "MDV" in roles else np.False_)
-    return "DV" in roles and bool((wanted & ~roles["DV"].cells.missing).any())
 
 
 def _refuse_unread_columns(fields: Fields) -> None:

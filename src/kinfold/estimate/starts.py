@@ -13,16 +13,21 @@ _FAR_OUT = 1.8
 
 def other_starts(engine: Engine, modes: Modes) -> tuple[Indices, Floats]:
     """Subjects, and a standardised start for each, given the modes that are reached from 0."""
+    return starts_around(engine, observation_counts(engine), modes.point, modes.status > 0)
+
+
+def starts_around(engine: Engine, counts: Indices, points: Floats, failed: Flags) -> tuple[Indices, Floats]:
+    """The same for any jobs, from each one's number of levels and the point that it reached."""
     axes, own, timing = np.eye(len(engine.layout)), engine.layout.occasion < 0, timing_effects(engine)
-    counts = observation_counts(engine)
-    doubtful = (counts <= own.sum()) | (abs(modes.point[:, own]) > _FAR_OUT).any(1) | (modes.status > 0)
+    doubtful = (counts <= own.sum()) | (abs(points[:, own]) > _FAR_OUT).any(1) | failed
+    jobs = np.arange(len(points), dtype=np.int32)
     groups = [
-        (engine.everyone, np.vstack([distance * axes[timing] for distance in (-2.5, -1, 1, 2.5)])),
-        (engine.everyone[doubtful & (counts > 0)], np.vstack([way * axes[own & ~timing] for way in (-2, 2)])),
+        (jobs, np.vstack([distance * axes[timing] for distance in (-2.5, -1, 1, 2.5)])),
+        (jobs[doubtful & (counts > 0)], np.vstack([way * axes[own & ~timing] for way in (-2, 2)])),
     ]
     return (
-        np.concatenate([np.tile(subjects, len(starts)) for subjects, starts in groups]),
-        np.vstack([np.repeat(starts, len(subjects), 0) for subjects, starts in groups]),
+        np.concatenate([np.tile(owners, len(starts)) for owners, starts in groups]),
+        np.vstack([np.repeat(starts, len(owners), 0) for owners, starts in groups]),
     )
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from kinfold.analyses.dosing.records import Covariate, Current, Guard, NextDose, Regimen
+from kinfold.analyses.dosing.records import MOST_ERROR, Covariate, Current, Guard, NextDose, Regimen
 from kinfold.analyses.dosing.regimens import Given, Present
 from kinfold.analyses.dosing.request import Request, number, percent
 from kinfold.data.ward import Chart
@@ -16,8 +16,6 @@ from kinfold.simulation.timeline import Route
 from kinfold.units import parse_unit
 
 _NOTABLE_CHANGE = 1.5
-# Above this, Baklouti and others (2022) advise against dosing individuals.
-_MOST_ERROR = 0.4
 _STALE_HOURS = 72
 _OVERDUE = 1.5
 
@@ -71,9 +69,9 @@ def draw_guards(cloud: Cloud) -> Iterator[Guard]:
 
 def model_guards(request: Request, error: float) -> Iterator[Guard]:
     equations = request.model.equations
-    if error > _MOST_ERROR:
+    if error > MOST_ERROR:
         message = (
-            f"The model's residual error is {error:.0%} at this regimen's levels. Above {_MOST_ERROR:.0%}, a "
+            f"The model's residual error is {error:.0%} at this regimen's levels. Above {MOST_ERROR:.0%}, a "
             "level says little about the patient."
         )
         yield Guard("residual_error", False, message, {"error": error})

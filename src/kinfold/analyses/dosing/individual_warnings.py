@@ -5,14 +5,13 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from kinfold.analyses.dosing.individual_estimates import Deshrunk, Findings, Posterior
+from kinfold.analyses.dosing.records import MOST_ERROR
 from kinfold.arrays import Floats
 from kinfold.diagnostics.definitions import logarithm_factor
 from kinfold.engine import predict
 from kinfold.engine.distributions import NOISES
 from kinfold.estimate.individual import Patients
 
-# Above this relative error of a level, Baklouti and others advise against individual dosing.
-MOST_ERROR = 0.4
 # A second mode with less of the posterior than this is not worth a mention.
 NOTABLE_SHARE = 0.01
 _MOST_FAILED, _MOST_NAMED = 0.01, 5

@@ -4,17 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kinfold.arrays import Flags, Floats, Indices
+from kinfold.arrays import Floats, Indices
 from kinfold.estimate.individual.patients import Patients
 from kinfold.estimate.modes import Modes
-from kinfold.estimate.starts import timing_effects
+from kinfold.estimate.starts import other_starts, starts_around
 
 # Two searches that end within this squared distance, in posterior SDs, have found one mode.
 _SAME = 0.05
 # A later search replaces an earlier one only if its deviance is lower by this much.
 _LOWER = 1e-4
-# In prior standard deviations. A mode this far out has been pushed there, and another may cost less.
-_FAR_OUT = 1.8
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,7 @@ class Peaks:
 def find_peaks(patients: Patients) -> Peaks:
     """From 0, and for a subject with few levels, a lag or a distant mode, from starts all around it."""
     best = patients.search(patients.engine.everyone, np.zeros(len(patients.root)))
-    subjects, starts = _other_starts(patients, patients.counts, best.point, best.status > 0)
+    subjects, starts = other_starts(patients.engine, best)
     return improved(
         Peaks(best, best.chosen(subjects[:0]), subjects[:0]), subjects, patients.search(subjects, starts)
     )
@@ -54,7 +52,7 @@ def modes_given(patients: Patients, subject: int, values: Floats, ridge: float =
     search, rows = patients.search_given(subject, values, ridge), np.arange(len(values), dtype=np.int32)
     points, deviances = search(rows, np.zeros(len(patients.root)))
     counts = np.full(len(rows), patients.counts[subject])
-    others, starts = _other_starts(patients, counts, points, np.isinf(deviances))
+    others, starts = starts_around(patients.engine, counts, points, np.isinf(deviances))
     for first in range(0, len(others), len(rows)):
         owners = others[first : first + len(rows)]
         found, depths = search(owners, starts[first : first + len(rows)])
@@ -63,23 +61,6 @@ def modes_given(patients: Patients, subject: int, values: Floats, ridge: float =
         lower = lower[np.argsort(-depths[lower], kind="stable")]
         points[owners[lower]], deviances[owners[lower]] = found[lower], depths[lower]
     return np.where(np.isfinite(deviances)[:, None], points @ patients.root.T, np.nan)
-
-
-def _other_starts(
-    patients: Patients, counts: Indices, points: Floats, failed: Flags
-) -> tuple[Indices, Floats]:
-    """Jobs, and a start for each, given the points that were reached from 0. As in a fit."""
-    engine, jobs = patients.engine, np.arange(len(points), dtype=np.int32)
-    axes, own, timing = np.eye(len(engine.layout)), engine.layout.occasion < 0, timing_effects(engine)
-    doubtful = (counts <= own.sum()) | (abs(points[:, own]) > _FAR_OUT).any(1) | failed
-    groups = [
-        (jobs, np.vstack([distance * axes[timing] for distance in (-2.5, -1, 1, 2.5)])),
-        (jobs[doubtful & (counts > 0)], np.vstack([way * axes[own & ~timing] for way in (-2, 2)])),
-    ]
-    return (
-        np.concatenate([np.tile(owners, len(starts)) for owners, starts in groups]),
-        np.vstack([np.repeat(starts, len(owners), 0) for owners, starts in groups]),
-    )
 
 
 def improved(peaks: Peaks, subjects: Indices, found: Modes) -> Peaks:
