@@ -8,6 +8,7 @@ from dataclasses import replace
 from datetime import datetime
 from fractions import Fraction
 
+from kinfold.analyses.dosing.agreement import time_factor, value_factor
 from kinfold.analyses.dosing.records import MEASURES, Measure, Target
 from kinfold.analyses.dosing.regimens import in_unit
 from kinfold.analyses.dosing.request import Amount, Request, unit_of
@@ -88,6 +89,24 @@ def read_request(
         extrapolate=bool(extrapolate),
         seed=seed,
         hour=hour,
+    )
+
+
+def request_for(model: Model, first: Request, output: str | None, into: str | int | None) -> Request:
+    """The first model's request, put to another in its own units. The amounts stay the first's."""
+    (output,) = nodes_named(model, [model.endpoints[0].name if output is None else output])
+    if not model.states:
+        raise InputError(f"Model {model.name} has no state to take a dose.")
+    time, level = time_factor(first.model, model), value_factor(first.model, model, first.output, output)
+    return replace(
+        first,
+        model=model,
+        output=output,
+        targets={name: Target(each.low * level, each.high * level) for name, each in first.targets.items()},
+        intervals=tuple(each * time for each in first.intervals),
+        infusion=first.infusion and first.infusion * time,
+        into=None if into is None else _state(model, str(into)),
+        hour=first.hour * time,
     )
 
 

@@ -12,7 +12,7 @@ from kinfold.api.records import plain
 from kinfold.api.results import Result
 from kinfold.api.summary import Grid, Summary
 from kinfold.errors import InputError
-from kinfold.report.advice import NOTICE, cautions, facts, leading, objections, regimen_table, verdict
+from kinfold.report.advice import NOTICE, cautions, facts, leading, models, objections, regimen_table, verdict
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -103,14 +103,15 @@ class Dosing(Result):
                 continue
             said += [f"ID {subject}: {line}" for line in (*objections(advice), *cautions(advice))]
         if not grids:
+            labels = ["Next dose", *["Weights"] * bool(request.others)]
             rows = [
-                (subject, verdict(request, advice), dict(facts(request, advice, brief=True)).get("Next dose"))
+                (subject, verdict(request, advice), *map(dict(facts(request, advice)).get, labels))
                 for subject, advice in self.subjects.items()
             ]
-            grids.append(Grid(("ID", "Advice", "Next dose"), rows))
+            grids.append(Grid(("ID", "Advice", *labels), rows))
         targets = " and ".join(map(request.target, request.targets))
         return Summary(
-            f"Dosing with {self.name}, for {targets} at steady state",
+            f"Dosing with {models(request)}, for {targets} at steady state",
             [*grids, Grid((), [(NOTICE,)])],
             [*said, *self.warnings],
         )
@@ -156,6 +157,7 @@ def _patient_row(subject: str, advice: Advice) -> dict[str, object]:
             "lower",
             "upper",
         ),
+        **{f"weight_{name}": weight for name, weight in (advice.weights or {}).items()},
         "warnings": " ".join(cautions(advice)),
     }
 

@@ -1,11 +1,12 @@
 """One patient's estimates, as Python and JSON show them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
 
+from kinfold.analyses.dosing.averaging import Average
 from kinfold.analyses.dosing.individual_estimates import Findings
 from kinfold.analyses.dosing.individual_warnings import NOTABLE_SHARE
 from kinfold.analyses.dosing.shrinkage import on_sd_scale
@@ -53,6 +54,19 @@ class Deshrinking(Record):
 
 
 @dataclass(frozen=True, eq=False)
+class Prediction(Record):
+    """At a sample's row, averaged over the models, and in the first one's units."""
+
+    time: float
+    endpoint: str
+    # The weighted mean of `models`, which holds each one's prediction at its own MAP.
+    map: float
+    models: Mapping[str, float]
+    # Of the mixture of the posteriors.
+    interval: Quantiles | None
+
+
+@dataclass(frozen=True, eq=False)
 class Patient(Record):
     """What was not asked for is None, and so is everything for a patient with a `reason`."""
 
@@ -75,6 +89,26 @@ class Patient(Record):
     method: str | None = None
     effective_size: float | None = None
     deshrinking: Deshrinking | None = None
+    # Only where models are averaged. Everything above is then the first model's.
+    weights: Mapping[str, float] | None = None
+    predictions: Sequence[Prediction] | None = None
+
+
+def with_average(patient: Patient, average: Average, first: Findings, names: Sequence[str]) -> Patient:
+    times, endpoints = first.patients.engine.schedule.time[average.steps], first.patients.model.endpoints
+    predictions = [
+        Prediction(
+            float(times[k]),
+            endpoints[average.endpoints[k]].name,
+            float(average.weights @ values),
+            dict(zip(names, values.tolist(), strict=True)),
+            None if average.intervals is None else Quantiles(*average.intervals[k].tolist()),
+        )
+        for k, values in enumerate(average.at_modes.T)
+    ]
+    return replace(
+        patient, weights=dict(zip(names, average.weights.tolist(), strict=True)), predictions=predictions
+    )
 
 
 def patient_records(findings: Findings) -> Mapping[str, Patient]:

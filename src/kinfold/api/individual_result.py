@@ -1,17 +1,19 @@
 """The result of `individual`. Its records and its table are built on first use."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from kinfold.analyses.dosing.averaging import Average
 from kinfold.analyses.dosing.individual_estimates import Findings
-from kinfold.api.individual_records import Patient, patient_records
+from kinfold.api.individual_records import Patient, patient_records, with_average
 from kinfold.api.records import plain
 from kinfold.api.results import Result
 from kinfold.api.summary import Grid, Summary
+from kinfold.report.advice import weighting, weights
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 _MOST_SHOWN, _MOST_REPORTED = 10, 200
 _EFFECT_HEADINGS = ("random effect", "MAP", "mean", "SD", "95%", "de-shrunk", "its 95%", "shrinkage")
 _PARAMETER_HEADINGS = ("parameter", "at the MAP", "median", "95%", "de-shrunk", "its 95%", "unit")
+_PREDICTION_HEADINGS = ("averaged prediction", "at the MAPs", "median", "95%")
 _NUMBERS = (
     *("map", "mean", "sd", "median", "lower", "upper"),
     *("deshrunk", "deshrunk_lower", "deshrunk_upper", "shrinkage"),
@@ -27,9 +30,13 @@ _NUMBERS = (
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Individuals(Result):
-    _KEYS: ClassVar[tuple[str, ...]] = ("estimates", "converged", "ofv", "conversions", "subjects")
+    _KEYS: ClassVar[tuple[str, ...]] = ("estimates", "converged", "ofv", "conversions", "subjects", "others")
 
     _findings: Findings
+    # Of the models that are averaged with the first, and each patient's average by ID.
+    _others: Sequence[Findings]
+    _averages: Mapping[str, Average]
+    _weighting: str
 
     @property
     def estimates(self) -> str:
@@ -37,8 +44,9 @@ class Individuals(Result):
 
     @property
     def converged(self) -> bool:
-        """False if some patient has a `reason` in place of estimates."""
-        return not self._findings.reasons
+        """False if some patient has a `reason` in place of estimates, or no weights among several models."""
+        unweighted = self._others and len(self._averages) < len(self._findings.solved)
+        return not (self._findings.reasons or unweighted)
 
     @property
     def ofv(self) -> float:
@@ -51,7 +59,37 @@ class Individuals(Result):
 
     @cached_property
     def subjects(self) -> Mapping[str, Patient]:
-        return patient_records(self._findings)
+        names, averages = (
+            [each.patients.model.name for each in (self._findings, *self._others)],
+            self._averages,
+        )
+        return {
+            key: with_average(patient, averages[key], self._findings, names) if key in averages else patient
+            for key, patient in patient_records(self._findings).items()
+        }
+
+    @cached_property
+    def others(self) -> Mapping[str, Mapping[str, Patient]]:
+        """The `subjects` of each model that is averaged with the first."""
+        return {each.patients.model.name: patient_records(each) for each in self._others}
+
+    @cached_property
+    def predictions(self) -> "pd.DataFrame":
+        """A row for each sample of each patient, where models are averaged."""
+        import pandas as pd
+
+        rows = [
+            {
+                "ID": key,
+                **{name: each[name] for name in ("time", "endpoint", "map")},
+                **(each.interval or {}),
+                **{f"map_{name}": value for name, value in each.models.items()},
+                **{f"weight_{name}": value for name, value in (patient.weights or {}).items()},
+            }
+            for key, patient in self.subjects.items()
+            for each in patient.predictions or ()
+        ]
+        return pd.DataFrame(rows, columns=None if rows else ["ID", "time", "endpoint", "map"])
 
     @cached_property
     def table(self) -> "pd.DataFrame":
@@ -63,7 +101,7 @@ class Individuals(Result):
         return frame.astype({"occasion": "Int64", **dict.fromkeys(_NUMBERS, float)})
 
     def _table(self, name: str) -> "pd.DataFrame":
-        return self.table
+        return self.table if name == "estimates" else self.predictions
 
     def _report(self) -> str:
         from kinfold.report.patients import patients_report
@@ -72,10 +110,20 @@ class Individuals(Result):
             key: (_facts(patient), [(grid.header, grid.rows) for grid in _grids(patient)])
             for key, patient in list(self.subjects.items())[:_MOST_REPORTED]
         }
-        return patients_report(self._findings, grids, self.warnings, plain(self.provenance))
+        return patients_report(
+            self._findings, grids, self.warnings, plain(self.provenance), self._averaging, self._others
+        )
+
+    @property
+    def _averaging(self) -> str:
+        names = ", ".join(self.others)
+        return (
+            f"Predictions are with {names} too, {weighting(self._weighting)}. "
+            f"Parameters are {self.name}'s alone." * bool(names)
+        )
 
     def _summary(self) -> Summary:
-        grids = []
+        grids = [Grid((), [(self._averaging,)])] if self._others else []
         for key, patient in list(self.subjects.items())[:_MOST_SHOWN]:
             grids += [Grid((), [(f"ID {key}", _facts(patient))]), *_grids(patient)]
         if (others := len(self.subjects) - _MOST_SHOWN) > 0:
@@ -109,14 +157,15 @@ def _deshrunk_ends(interval: Mapping[str, float] | None) -> dict[str, float]:
 def _facts(patient: Patient) -> str:
     if patient.reason:
         return f"No estimate. {patient.reason}"
+    weighed = [f"weights {weights(patient.weights)}"] if patient.weights else []
     if not patient.levels:
-        return "No level, so these are the population's values."
+        return "; ".join(["No level, so these are the population's values", *weighed]) + "."
     facts = [f"{patient.levels:,} level{'s' * (patient.levels > 1)}", f"OFV {patient.ofv:.3f}"]
     if patient.effective_size:
         facts.append(f"{patient.effective_size:,.0f} effective draws")
     if patient.modes:
         facts.append(f"modes with {', '.join(f'{mode.share:.0%}' for mode in patient.modes)}")
-    return "; ".join(facts)
+    return "; ".join([*facts, *weighed])
 
 
 def _grids(patient: Patient) -> Iterator[Grid]:
@@ -138,6 +187,21 @@ def _grids(patient: Patient) -> Iterator[Grid]:
         else:
             middle = point, cells.get("median"), interval
             parameters.append((row["name"], *middle, corrected, its_interval, row["unit"]))
-    for headings, rows in ((_PARAMETER_HEADINGS, parameters), (_EFFECT_HEADINGS, effects)):
+    predictions = [
+        (
+            f"{each.endpoint} at {each.time:g}",
+            f"{each.map:.4g}",
+            own and f"{own.median:.4g}",
+            own and f"{own.lower:.4g} to {own.upper:.4g}",
+        )
+        for each in (patient.predictions or [])[-_MOST_SHOWN:]
+        for own in [each.interval]
+    ]
+    tables: list[tuple[Sequence[str], Sequence[Sequence[Any]]]] = [
+        (_PREDICTION_HEADINGS, predictions),
+        (_PARAMETER_HEADINGS, parameters),
+        (_EFFECT_HEADINGS, effects),
+    ]
+    for headings, rows in tables:
         if filled := [k for k, column in enumerate(zip(*rows, strict=True)) if any(column)]:
             yield Grid([headings[k] for k in filled], [[each[k] or "" for k in filled] for each in rows])

@@ -1,11 +1,17 @@
 """`individual`: each patient's own parameters, with the population's values held fixed."""
 
+import functools
 import math
+from collections.abc import Iterator
 from typing import get_args
 
+from kinfold.analyses.dosing.agreement import require_agreement
+from kinfold.analyses.dosing.averaging import Weighting, average_of
 from kinfold.analyses.dosing.deshrinking import FEWEST_SIMULATIONS, RIDGES, SIMULATIONS
-from kinfold.analyses.dosing.individual_estimates import Estimates, Request, estimate_individuals
+from kinfold.analyses.dosing.individual_estimates import Estimates, Findings, Request, estimate_individuals
 from kinfold.analyses.dosing.individual_warnings import individual_warnings
+from kinfold.analyses.dosing.members import naming
+from kinfold.api.averaging import Others, gather_all, warnings_of, with_others
 from kinfold.api.caveats import require_known
 from kinfold.api.fitting import Progress
 from kinfold.api.individual_result import Individuals
@@ -14,8 +20,9 @@ from kinfold.api.models import ModelLike, Settings
 from kinfold.api.results import Contents, PathName
 from kinfold.data import Events, read_events
 from kinfold.data.options import Pairs
-from kinfold.errors import InputError
+from kinfold.errors import AnalysisError, InputError
 from kinfold.estimate.individual import Patients
+from kinfold.model import Model
 from kinfold.simulation import extrapolation_warnings, validity_warnings
 
 __all__ = ["Individuals", "individual"]
@@ -23,6 +30,7 @@ __all__ = ["Individuals", "individual"]
 MOST_SIMULATIONS = 50_000
 
 _CONTENTS = Contents("individual", ("estimates",))
+_AVERAGED = Contents("individual", ("estimates", "predictions"))
 
 
 def individual(
@@ -32,6 +40,8 @@ def individual(
     estimates: Estimates = "deshrunk",
     simulations: int | None = None,
     search_lambda: bool = False,
+    average_with: Others = None,
+    weights: Weighting | None = None,
     add: Additions = None,
     set: Settings = None,
     columns: Pairs | None = None,
@@ -54,8 +64,9 @@ def individual(
     """Estimate each patient's random effects and parameters: the mode, the posterior, and de-shrunk.
 
     `estimates` stops at "map" or "posterior". De-shrinking takes `simulations` patients (5,000) with each
-    patient's design, and with `search_lambda` tries five ridge estimates in place of the mode. The other
-    keywords are those of `fit`.
+    patient's design, and with `search_lambda` tries five ridge estimates in place of the mode. With
+    `average_with`, every model is fitted, and each patient gets `weights` and averaged `predictions`.
+    The other keywords are those of `fit`.
 
     A patient who cannot be solved raises nothing: look at `converged`, and at that patient's `reason`.
     """
@@ -67,45 +78,65 @@ def individual(
         )
     count = SIMULATIONS if simulations is None else simulations
     count = whole("--simulations", count, FEWEST_SIMULATIONS, MOST_SIMULATIONS)
-    inputs = gather(
-        model, add, set, options, seed, threads, columns=columns, levels=levels, units=units, where=where,
-        missing=missing, encoding=encoding, delimiter=delimiter, sheet=sheet, names=names,
-        model_units=model_units,
+    gathering = functools.partial(
+        gather, additions=add, options=options, seed=seed, threads=threads, where=where, missing=missing,
+        encoding=encoding, delimiter=delimiter, sheet=sheet, names=names, model_units=model_units,
     )  # fmt: skip
-    chosen = inputs.with_settings(inputs.model)
-    require_known(chosen)
-    if not any(effect.sd for effect in chosen.effects):
-        raise InputError(
-            f"Model {chosen.name} has no random effect that varies, so levels cannot tell one patient from "
-            "another. Add a `random` line, or use `simulate`."
-        )
-    events, lacking = _read(inputs, data)
+    scoped = {"settings": set, "columns": columns, "levels": levels, "units": units}
+    every, weighting = gather_all(model, average_with, weights, scoped, gathering), weights or "marginal"
+    inputs, averaged, read = every[0], len(every) > 1, []
+    for each in every:
+        with naming(each.model, averaged):
+            read.append(_read(each, data))
+    (chosen, events), contents = read[0], _AVERAGED if averaged else _CONTENTS
+    for other, its_events in read[1:]:
+        require_agreement(chosen, events, other, its_events)
     deshrinking = {"simulations": count, "search_lambda": bool(search_lambda)}
     origin = inputs.origin(
         data, events, {"estimates": estimates, **(deshrinking if estimates == "deshrunk" else {})}
     )
+    origin = with_others(origin, every[1:], weighting)
     if out is not None:
-        _CONTENTS.destination(out, force, origin)
-    findings = estimate_individuals(
-        Patients(chosen, events, inputs.machine),
-        Request(estimates, count, RIDGES if search_lambda else RIDGES[:1], inputs.seed),
-        lambda done: progress(done, math.nan) if progress else None,
-    )
-    warnings = [
-        *individual_warnings(findings),
-        *lacking,
-        *events.warnings,
-        *validity_warnings(chosen, events, inputs.machine),
-        *extrapolation_warnings(chosen, events),
-        *inputs.warnings,
+        contents.destination(out, force, origin)
+    request = Request(estimates, count, RIDGES if search_lambda else RIDGES[:1], inputs.seed)
+    found = [
+        estimate_individuals(
+            Patients(*pair, inputs.machine),
+            request,
+            lambda done: progress(done, math.nan) if progress else None,
+        )
+        for pair in read
     ]
-    result = Individuals(chosen, warnings, origin, _CONTENTS, findings)
+    warnings = warnings_of(every, list(map(_warnings, every, found)))
+    averages = {}
+    for subject, key in enumerate(events.schedule.subjects if averaged else ()):
+        try:
+            averages[key] = average_of(found, subject, weighting)
+        except AnalysisError as error:
+            warnings.append(f"ID {key} has no weights or averaged predictions. {error}")
+    result = Individuals(chosen, warnings, origin, contents, found[0], found[1:], averages, weighting)
     if out is not None:
         result.save(out, force=force)
     return result
 
 
-def _read(inputs: Inputs, data: DataLike) -> tuple[Events, list[str]]:
-    events = read_events(data, inputs.model.needs, inputs.reading, scored=True, may_lack_levels=True)
-    lacking = f"{events.name} has no level, so every estimate is the population's."
-    return events, [] if len(events.schedule.observations.step) else [lacking]
+def _read(inputs: Inputs, data: DataLike) -> tuple[Model, Events]:
+    model = inputs.with_settings(inputs.model)
+    require_known(model)
+    if not any(effect.sd for effect in model.effects):
+        raise InputError(
+            f"Model {model.name} has no random effect that varies, so levels cannot tell one patient from "
+            "another. Add a `random` line, or use `simulate`."
+        )
+    return model, read_events(data, model.needs, inputs.reading, scored=True, may_lack_levels=True)
+
+
+def _warnings(inputs: Inputs, findings: Findings) -> Iterator[str]:
+    model, events = findings.patients.model, findings.patients.events
+    yield from individual_warnings(findings)
+    if not len(events.schedule.observations.step):
+        yield f"{events.name} has no level, so every estimate is the population's."
+    yield from events.warnings
+    yield from validity_warnings(model, events, inputs.machine)
+    yield from extrapolation_warnings(model, events)
+    yield from inputs.warnings

@@ -1,7 +1,7 @@
 """One patient's advice in words, the same for a terminal and a page."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from kinfold.analyses.dosing.records import MEASURES, Advice, Interval, Regimen
 from kinfold.analyses.dosing.request import Request, number, percent
@@ -9,11 +9,27 @@ from kinfold.analyses.dosing.request import Request, number, percent
 NOTICE = "kinfold is not a certified medical device. A qualified clinician must check every dose."
 
 
+def models(request: Request) -> str:
+    names = ", ".join(each.model.name for each in request.every)
+    return f"{names} ({weighting(request.weighting)})" if request.others else names
+
+
+def weighting(scheme: str) -> str:
+    return "the best for each patient" if scheme == "select" else f"averaged by {scheme} weights"
+
+
+def weights(by_model: Mapping[str, float]) -> str:
+    return ", ".join(
+        f"{name} {percent(own) if 0 < own < 1 else f'{own:.0%}'}" for name, own in by_model.items()
+    )
+
+
 def verdict(request: Request, advice: Advice) -> str:
     if advice.best is None:
         return "Not dosed: the rows cannot be used."
     if not advice.recommended:
-        return "No recommendation."
+        excess = any(guard.kind == "excess" for guard in advice.guards)
+        return "No recommendation." + " The present regimen is probably too high." * excess
     return (
         f"Recommended{' by extrapolation' * advice.extrapolated}: "
         f"{request.regimen(advice.best, advice.into)} "
@@ -54,6 +70,8 @@ def facts(request: Request, advice: Advice, brief: bool = False) -> Iterator[tup
         yield "So far", text
     else:
         yield "Now", f"{now} and no dose yet"
+    if advice.weights:
+        yield "Weights", weights(advice.weights)
     covariates = [
         f"{name} {each.value if isinstance(each.value, str) else number(each.value, 4)}"
         f"{f' {each.unit}' if each.unit else ''} ({_age(request, each.age, each.unchanged)})"

@@ -50,6 +50,7 @@ def dosing_report(
         "dosing.html",
         model=request.model,
         request=request,
+        models=words.models(request),
         targets=" and ".join(map(request.target, request.targets)),
         units=", ".join(f"{name} in {unit}" for name in MEASURES if (unit := request.unit_of(name))),
         pages=pages,

@@ -30,8 +30,13 @@ def patients_report(
     tables: Mapping[str, tuple[str, Sequence[Table]]],
     warnings: Sequence[str],
     provenance: Mapping[str, object],
+    averaging: str,
+    others: Sequence[Findings],
 ) -> str:
-    """`tables` has a sentence and some tables for each patient to be shown, by ID."""
+    """`tables` has a sentence and some tables for each patient to be shown, by ID.
+
+    `averaging` says how the `others` count.
+    """
     ids = findings.patients.engine.schedule.subjects
     with open_canvas() as canvas:
         galleries = {
@@ -41,6 +46,8 @@ def patients_report(
     return render(
         "patients.html",
         model=findings.patients.model,
+        averaging=averaging,
+        others=[each.patients.model for each in others],
         count=len(ids),
         failed=len(findings.reasons),
         tables=tables,

@@ -68,20 +68,30 @@ class SteadyStates:
     def proportional(self) -> bool:
         return is_proportional(self.timeline.model.equations, self.node, self.route)
 
-    def measures(self, amounts: Floats, intervals: Floats, effects: Floats) -> Floats:
-        """(MEAN, PEAK and TROUGH, regimens, draws); infinite where there is no steady state."""
+    @property
+    def peaks_at_once(self) -> bool:
+        """The dosed compartment of a small linear system peaks as the input ends."""
+        structure = structure_of(self.timeline.model.equations)
+        dosed = structure.reads[self.node] == {self.route.state}
+        return self.proportional and dosed and structure.solvers[0] == "closed form"
+
+    def measures(self, amounts: Floats, intervals: Floats, effects: Floats, peak: bool = True) -> Floats:
+        """(MEAN, PEAK and TROUGH, regimens, draws); infinite where there is no steady state.
+
+        Without `peak`, which takes most of the time, the trough stands in its place.
+        """
         found = np.full((3, len(amounts), len(effects)), np.inf)
         if self.proportional:
             size = max(_BATCH // len(effects), 1)
             for batch in (slice(first, first + size) for first in range(0, len(amounts), size)):
-                found[:, batch] = self._batch(amounts[batch], intervals[batch], effects)
+                found[:, batch] = self._batch(amounts[batch], intervals[batch], effects, peak)
             np.multiply(self._unit_mean(effects), (amounts / intervals)[:, None], out=found[MEAN])
         else:
             # Finding that there is none takes long, and what holds for an amount holds for the larger ones.
             bounded = {interval: np.ones(len(effects), bool) for interval in intervals.tolist()}
             for k in amounts.argsort():
                 if (left := bounded[intervals[k]]).any():
-                    found[:, k, left] = self._batch(amounts[[k]], intervals[[k]], effects[left])[:, 0]
+                    found[:, k, left] = self._batch(amounts[[k]], intervals[[k]], effects[left], peak)[:, 0]
                     left &= np.isfinite(found[:, k]).all(0)
         if not np.isfinite(found.sum()):
             found[:, ~np.isfinite(found).all(0)] = np.inf
@@ -95,17 +105,15 @@ class SteadyStates:
         )
         return np.asarray(self._solve(equations, [self.node], even, np.zeros((1, 1, 1)), effects).ravel())
 
-    def _batch(self, amounts: Floats, intervals: Floats, effects: Floats) -> Floats:
+    def _batch(self, amounts: Floats, intervals: Floats, effects: Floats, peaked: bool) -> Floats:
         equations, nodes, end = self.timeline.model.equations, [self.node], intervals[:, None, None]
-        structure, doses = structure_of(equations), self.route.doses(amounts, intervals)
-        lag, length = self._timing(amounts, effects)
+        doses = self.route.doses(amounts, intervals)
+        lag, length = self._timing(amounts, effects) if peaked else np.zeros((2, 1, 1, 1))
         length = length - end * np.maximum(np.ceil(length / end) - 1, 0)
         if not self.proportional:
             equations, area = with_accumulator(equations, self.node)
             nodes.append(area)
-        # The dosed compartment of a small linear system peaks as the input ends.
-        direct = self.proportional and structure.solvers[0] == "closed form"
-        direct &= structure.reads[self.node] == {self.route.state}
+        direct = self.peaks_at_once or not peaked
         grid = length + (end - length) * (np.array([0.0, 1.0]) if direct else _AFTER)
         if length.any() and not direct:
             grid = _joined(length * _DURING, grid)
@@ -119,7 +127,9 @@ class SteadyStates:
             values = self._solve(equations, nodes, doses, grid, effects)
             curve = values[0]
         trough = values[0, ..., -1]
-        peak = np.maximum(curve[..., 0] if direct else _top(grid, curve, length), trough)
+        peak = (
+            np.maximum(curve[..., 0] if direct else _top(grid, curve, length), trough) if peaked else trough
+        )
         return np.array([(values[-1, ..., -1] - values[-1, ..., 0]) / end[..., 0], peak, trough])
 
     def _timing(self, amounts: Floats, effects: Floats) -> tuple[Floats, Floats]:
@@ -134,7 +144,11 @@ class SteadyStates:
         solved = np.nan_to_num(
             self._solve(equations, list(wanted.values()), single, start, effects), posinf=0
         )
-        found = dict(zip(wanted, solved, strict=True))
+        # Draws that agree can share one grid of times.
+        found = {
+            name: own[:, :1] if (own == own[:, :1]).all() else own
+            for name, own in zip(wanted, solved, strict=True)
+        }
         if route.code == MODELLED_RATE:
             length = (
                 found.get("bioavailability", 1) * amounts[:, None, None] / np.maximum(found["rate"], 1e-300)

@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import norm
 
 import kinfold
-from kinfold.analyses.dosing import advice as advising
+from kinfold.analyses.dosing import members
 from tests.analyses.dose.patients import MODEL, ONE, advised, chart, chart_of, dosed, infused, kinds
 
 DOSES = (0, 12, 24)
@@ -83,8 +83,8 @@ def test_no_recommendation_outside_the_ranges_unless_asked(model, weight, name, 
 
 
 def test_too_few_effective_draws_object(monkeypatch):
-    real = advising.posterior_of
-    monkeypatch.setattr(advising, "posterior_of", lambda *given: replace(real(*given), effective_size=900))
+    real = members.posterior_of
+    monkeypatch.setattr(members, "posterior_of", lambda *given: replace(real(*given), effective_size=900))
     assert "900 effective draws" in advised(chart_of(4)).reason
 
 
@@ -102,3 +102,47 @@ def test_an_infused_drug_is_never_quietly_a_bolus():
     advice = advised(chart().assign(DUR=[2, 2, 0]))
     assert advice.infusion == 2 and "route" in kinds(advice)
     assert advised(chart().rename(columns={"DUR": "RATE"}).assign(RATE=400)).infusion == 2.5
+
+
+@pytest.mark.parametrize(("target", "end"), [("auc24=400..", "an upper"), ("trough=..20", "a lower")])
+def test_a_target_with_one_end_does_not_choose_the_extreme_dose(target, end):
+    advice = advised(chart(), target=target, max_change=100)
+    assert not advice.recommended and advice.next_dose is None
+    assert f"Give {end} limit" in advice.reason
+    assert advised(chart(), target=target, amounts=1000, intervals=12, min_probability=0.3).recommended
+
+
+def test_probabilities_next_to_one_are_ties():
+    advice = advised(chart([(35.5, 11.0)]), target="peak=20..", amounts="500..5000:50", intervals=12)
+    assert advice.best.probability == 1
+    assert not [r for r in advice.regimens if 0.9999 < r.probability < 1]
+
+
+def test_an_improbable_regimen_that_is_allowed_still_meets_the_change_guard():
+    advice = advised(chart(amount=500), amounts=2700, intervals=12, min_probability=0)
+    assert 0 < advice.best.probability < 0.01
+    assert kinds(advice)["change"].objects
+
+
+@pytest.mark.parametrize("amounts", [(1000, 10000, 1000), (100, 1000, 1000), (10000,)])
+def test_a_dose_with_a_slipped_decimal_point_is_named(amounts):
+    table = chart(doses=(0, 12, 24)[: len(amounts)]).assign(AMT=amounts)
+    assert kinds(advised(table))["dose"].details["amount"] in (100, 10000)
+    assert "dose" not in kinds(advised(chart().assign(AMT=(3000, 1000, 1000))))
+
+
+def test_a_covariate_on_the_move_is_named():
+    assert kinds(advised(chart(WT=[100, 90, 60])))["unstable"].details == {
+        "name": "WT",
+        "from": 100,
+        "to": 60,
+    }
+    assert "unstable" not in kinds(advised(chart(WT=[80, 75, 70])))
+
+
+def test_the_next_sample_does_not_repeat_the_last_level():
+    table = chart([(35.5, 12.0)])
+    advice = advised(
+        table, target="trough=8..16", amounts=1000, intervals=12, set={"sd": 0.5}, min_probability=0.1
+    )
+    assert advice.next_sample.time > advice.next_dose.time

@@ -2,57 +2,54 @@
 
 import math
 import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from kinfold import jit
+from kinfold.analyses.dosing import chart_guards
 from kinfold.analyses.dosing import guards as checks
+from kinfold.analyses.dosing.averaging import weights_by
 from kinfold.analyses.dosing.case import Case
 from kinfold.analyses.dosing.decisions import judged, lowest_sufficient, most_probable
-from kinfold.analyses.dosing.draws import with_new_occasions
-from kinfold.analyses.dosing.exposures import posterior_exposures
+from kinfold.analyses.dosing.members import Member, members_of, mixture_of
 from kinfold.analyses.dosing.next_dose import Outlook
-from kinfold.analyses.dosing.records import Advice, Covariate
-from kinfold.analyses.dosing.regimens import candidates, chosen_route, doses_given, present_regimen
+from kinfold.analyses.dosing.records import Advice, Covariate, Guard
+from kinfold.analyses.dosing.regimens import candidates, present_regimen
 from kinfold.analyses.dosing.request import Request
 from kinfold.analyses.dosing.surprises import level_guards
 from kinfold.data.ward import Chart
-from kinfold.estimate.individual import Patients, find_peaks, posterior_of
-from kinfold.simulation.steady import SteadyStates
-from kinfold.simulation.timeline import Timeline
+from kinfold.estimate.individual.mixture import support_of
 
 # The reader's warnings that the guards and the covariates' ages repeat.
 _REPEATED = re.compile("is outside the model's range|and is filled with the subject's")
 
 
-def advise(chart: Chart, request: Request, machine: jit.Machine) -> tuple[Advice, Case]:
-    model, day = request.model, 24 * request.hour
-    timeline = Timeline(model, chart.events, 0, machine, chart.now)
-    given = doses_given(timeline, day)
-    present, (route, guards) = present_regimen(given, request), chosen_route(given, request)
+def advise(charts: Sequence[Chart], request: Request, machine: jit.Machine) -> tuple[Advice, Case]:
+    """`charts` are the patient's rows as each of `request.every` reads them."""
+    members = members_of(charts, request, machine)
+    first, chart = members[0], charts[0]
+    given, route, into = first.given, first.route, request.model.states[first.route.state].name
+    present = present_regimen(given, request)
     amounts, intervals, warnings = candidates(chart, route, request)
     grid = np.repeat(amounts, len(intervals)), np.tile(intervals, len(amounts))
 
-    patients = Patients(model, chart.events, machine)
-    cloud = posterior_of(patients, find_peaks(patients), 0, request.seed)
-    states = SteadyStates(timeline, request.node, route)
-    exposures, draws, lasting = posterior_exposures(states, request, patients, cloud, *grid)
-    regimens = judged(exposures, request.targets, *grid, day)
+    weights = weights_by([support_of(each.patients, 0, each.cloud) for each in members], request.weighting)
+    mixture = mixture_of(members, weights, *grid)
+    regimens = judged(mixture.exposures, request.targets, *grid, 24 * request.hour)
     best = most_probable(regimens, present.interval if present else None)
     unbounded = all(math.isinf(target.high) for target in request.targets.values())
     lowest = lowest_sufficient(regimens, request.min_probability) if unbounded else None
 
-    effects, into = (
-        with_new_occasions(timeline, patients, 0, lasting, request.seed),
-        model.states[route.state].name,
-    )
-    case = Case(Outlook(request, chart, timeline, route, effects), given, present, amounts, lasting)
-    current = case.current(regimens, draws)
-    guards += [
-        *level_guards(case.outlook, patients, cloud, given),
-        *checks.range_guards(request, patients),
-        *checks.draw_guards(cloud),
+    outlook = Outlook(request, chart, first.timeline, route, mixture.coming)
+    case = Case(outlook, given, present, amounts, mixture.lasting)
+    current = case.current(regimens, mixture.judged)
+    guards = [
+        *_member_guards(members, weights.tolist(), best.interval / request.hour),
         *checks.change_guards(request, best, present, chart.now, into),
+        *checks.candidate_guards(request, best, lowest, regimens, into),
+        *chart_guards.dose_guards(request, chart, given, present, best),
     ]
     shortfall, plan = checks.shortfall(request, best, regimens), None
     if not shortfall and not any(guard.objects for guard in guards):
@@ -60,19 +57,12 @@ def advise(chart: Chart, request: Request, machine: jit.Machine) -> tuple[Advice
         guards += checks.rate_guards(request, plan, given, route) if plan else [checks.HOLD]
     excess = [] if plan else list(checks.excess_guards(current))
     sample, error = case.sample(
-        best, plan, urgent=bool(excess) or any(each.kind == "level" for each in guards)
+        best, plan, urgent=bool(excess) or any(each.kind == "level" and each.objects for each in guards)
     )
-    covariates = {
-        name: Covariate(each.value, each.unit, chart.now - each.stated, chart.now - each.since)
-        for name, each in chart.covariates.items()
-    }
-    guards += [
-        *excess,
-        *checks.candidate_guards(request, best, lowest, regimens, into),
-        *checks.age_guards(request, chart, covariates, present, best.interval),
-        *checks.model_guards(request, error),
-    ]
+    guards += [*excess, *checks.error_guards(error)]
     reasons = [*(guard.message for guard in guards if guard.objects), *shortfall]
+    read = dict.fromkeys(each for own in charts for each in own.warnings if not _REPEATED.search(each))
+    names = [each.model.name for each in request.every]
     advice = Advice(
         recommended=not reasons,
         reason=" ".join(reasons) or None,
@@ -83,14 +73,53 @@ def advise(chart: Chart, request: Request, machine: jit.Machine) -> tuple[Advice
         current=current,
         regimens=regimens,
         guards=sorted(guards, key=lambda guard: not guard.objects),
-        warnings=[*warnings, *(each for each in chart.warnings if not _REPEATED.search(each))],
+        warnings=[*warnings, *read],
         extrapolated=request.extrapolate and any(guard.kind == "range" for guard in guards),
         at=chart.now,
         clock=chart.text(chart.now),
         into=into,
         infusion=route.length,
-        covariates=covariates,
-        levels=int(patients.counts[0]),
-        effective_size=float(cloud.effective_size),
+        covariates=_covariates(members),
+        levels=int(first.patients.counts[0]),
+        effective_size=float(min(each.cloud.effective_size for each in members)),
+        weights=dict(zip(names, weights.tolist(), strict=True)) if request.others else None,
     )
     return advice, case
+
+
+def _member_guards(members: Sequence[Member], weights: Sequence[float], hours: float) -> list[Guard]:
+    """Those that each model has of its own. `hours` is the interval of the most probable regimen."""
+
+    def named(member: Member, guards: Iterable[Guard]) -> Iterator[Guard]:
+        name = member.request.model.name
+        for guard in guards:
+            own = replace(
+                guard, message=f"Model {name}: {guard.message}", details={**guard.details, "model": name}
+            )
+            yield own if len(members) > 1 and guard.kind != "level_in_infusion" else guard
+
+    levels = [level_guards(member) for member in members]
+    # A level that only some models cannot produce is what takes their weight away.
+    doubted = sum(w for w, own in zip(weights, levels, strict=True) if any(g.objects for g in own)) >= 0.5
+    found: list[Guard] = []
+    for member, weight, own in zip(members, weights, levels, strict=True):
+        request = member.request
+        found += [
+            *member.route_guards,
+            *named(member, (replace(guard, objects=guard.objects and doubted) for guard in own)),
+            *named(member, checks.range_guards(request, member.patients)),
+            *named(member, checks.draw_guards(member.cloud)),
+            *chart_guards.covariate_guards(request, member.chart, hours * request.hour),
+            *named(member, checks.model_guards(request) if weight else ()),
+        ]
+    return list({guard.message: guard for guard in found}.values())
+
+
+def _covariates(members: Sequence[Member]) -> dict[str, Covariate]:
+    found: dict[str, Covariate] = {}
+    for member in members:
+        now, factor = member.chart.now, members[0].request.hour / member.request.hour
+        for name, each in member.chart.covariates.items():
+            ages = (now - each.stated) * factor, (now - each.since) * factor
+            found.setdefault(name, Covariate(each.value, each.unit, *ages))
+    return found

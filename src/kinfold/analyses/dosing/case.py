@@ -5,16 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from kinfold.analyses.dosing.blend import Blend
 from kinfold.analyses.dosing.course import Course, course_of
 from kinfold.analyses.dosing.decisions import judged, quantiles
-from kinfold.analyses.dosing.draws import Draws
-from kinfold.analyses.dosing.exposures import exposures_of
 from kinfold.analyses.dosing.next_dose import Outlook, earliest_start, next_dose
 from kinfold.analyses.dosing.next_sample import next_sample, sampled_doses
 from kinfold.analyses.dosing.records import MEASURES, Current, Interval, NextDose, NextSample, Regimen
 from kinfold.analyses.dosing.regimens import Given, Present
 from kinfold.arrays import Floats
-from kinfold.simulation.steady import SteadyStates
 
 _SHOWN_DOSES = 4, 14
 
@@ -26,10 +24,10 @@ class Case:
     present: Present | None
     amounts: Floats
     # The outlook's draws without the occasions to come.
-    lasting: Floats
+    lasting: Blend
 
     def plan(self, regimen: Regimen) -> NextDose | None:
-        steady = self._steady(regimen, self.outlook.effects)
+        steady = self._steady(regimen, self.outlook.draws)
         return next_dose(self.outlook, regimen, steady, self.amounts, self._earliest(regimen))
 
     def course(self, regimen: Regimen, plan: NextDose | None) -> Course:
@@ -40,9 +38,9 @@ class Case:
             count = int(np.clip(len(plan.path) + 1, *_SHOWN_DOSES))
             future = outlook.doses(plan.time, plan.amount, regimen, count)
             end = float(future.times[-1]) + regimen.interval
-        return course_of(outlook.timeline, outlook.effects, request.output, future, end, request.seed)
+        return course_of(outlook.draws, future, end, request.seed)
 
-    def current(self, regimens: list[Regimen], draws: Draws) -> Current | None:
+    def current(self, regimens: list[Regimen], draws: Blend) -> Current | None:
         """`draws` are those that the candidates were judged on."""
         outlook, request, present = self.outlook, self.outlook.request, self.present
         if present is None:
@@ -51,11 +49,9 @@ class Case:
         same = [each for each in regimens if (each.amount, each.interval, outlook.route) == own]
         if present.interval and not same:
             pair = np.array([present.amount]), np.array([present.interval])
-            exposures = exposures_of(
-                SteadyStates(outlook.timeline, request.node, present.route), *pair, draws
-            )
+            exposures = draws.exposures(present.route, *pair)
             same = judged(exposures, request.targets, *pair, 24 * request.hour)
-        now = outlook.timeline.values([request.node], draws.effects, np.array([outlook.timeline.now]))
+        now = draws.levels(np.array([outlook.timeline.now]))
         figures: dict[str, Any] = dict(same[0]) if same else {"amount": present.amount}
         return Current(
             **figures,
@@ -85,13 +81,12 @@ class Case:
         exposures = self._steady(best, self.lasting)[
             [MEASURES.index(name) for name in outlook.request.targets]
         ]
-        return next_sample(outlook, future, regimen.interval, exposures, names)
+        return next_sample(outlook, future, regimen.interval, exposures, names, again=urgent)
 
-    def _steady(self, regimen: Regimen, effects: Floats) -> Floats:
+    def _steady(self, regimen: Regimen, draws: Blend) -> Floats:
         """(MEASURES, draws)"""
-        states = SteadyStates(self.outlook.timeline, self.outlook.request.node, self.outlook.route)
         pair = np.array([regimen.amount]), np.array([regimen.interval])
-        return exposures_of(states, *pair, Draws.equal(effects)).of(0)
+        return draws.exposures(self.outlook.route, *pair).of(0)
 
     def _earliest(self, regimen: Regimen) -> float:
         return earliest_start(self.outlook, self.given, self.present, regimen.interval)

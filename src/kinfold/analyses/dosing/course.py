@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kinfold.analyses.dosing.draws import past_effects, population_effects, spread_of, with_new_occasions
+from kinfold.analyses.dosing.blend import Blend, Strand
+from kinfold.analyses.dosing.draws import CURVE_DRAWS, Draws, past_effects, spread_of, with_new_occasions
 from kinfold.arrays import Floats, Indices
 from kinfold.estimate.individual import Cloud, Patients
 from kinfold.simulation.timeline import Future, Timeline, just_before
 
-CURVE_DRAWS = 512
 # About so many times in all, but never fewer than the least for each dose.
 _TIMES, _LEAST_PER_DOSE, _MOST_DOSES = 180, 7, 100
 
@@ -48,13 +48,12 @@ def course_so_far(patients: Patients, subject: int, cloud: Cloud, output: str, s
     key = cloud.effects[:, 0] if cloud.effects.size else cloud.weights
     past = past_effects(timeline, patients, subject, cloud.thinned(CURVE_DRAWS, key))
     effects = with_new_occasions(timeline, patients, subject, past, seed)
-    return course_of(timeline, effects, output, None, timeline.now, seed)
+    return course_of(Blend([Strand(timeline, output, Draws.equal(effects))]), None, timeline.now, seed)
 
 
-def course_of(
-    timeline: Timeline, effects: Floats, output: str, future: Future | None, end: float, seed: int
-) -> Course:
-    """`effects` are equally weighted draws of the posterior. Only the last hundred doses are shown."""
+def course_of(draws: Blend, future: Future | None, end: float, seed: int) -> Course:
+    """`draws` are of the posterior, and equally weighted. Only the last hundred doses are shown."""
+    timeline, output = draws.strands[0].timeline, draws.strands[0].output
     model, table = timeline.model, timeline.table
     doses, entries = table.doses, timeline.dose_entries
     starts, amounts, rates = timeline.dose_times, doses.amount[entries], doses.rate[entries]
@@ -81,13 +80,12 @@ def course_of(
     grid = corners[:-1, None] + np.diff(corners)[:, None] * shares
     marks = [grid.ravel(), just_before(starts), starts + lengths, level_times, [timeline.now, end]]
     time = np.unique(np.clip(np.concatenate(marks), begin, end))
-    node, population = model.nodes_by_name[output], population_effects(timeline, CURVE_DRAWS, seed)
     return Course(
         output,
         timeline.now,
         time,
-        Band(*spread_of(timeline.values([node], effects, time, future)[0, 0])),
-        Band(*spread_of(timeline.values([node], population, time, future)[0, 0])),
+        Band(*spread_of(draws.levels(time, future)[0])),
+        Band(*spread_of(draws.population(CURVE_DRAWS, seed).levels(time, future)[0])),
         level_times,
         rows.value[shown],
         rows.censoring[shown],

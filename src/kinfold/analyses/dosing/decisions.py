@@ -9,6 +9,8 @@ from kinfold.analyses.dosing.records import MEASURES, QUANTILES, Interval, Measu
 from kinfold.arrays import Floats, Indices
 
 Targets = Mapping[Measure, Target]
+# Less than one draw in a posterior's ten thousand: it must not tell two regimens apart.
+_NOISE = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,11 +21,28 @@ class Exposures:
     values: Floats
     row: Indices
     scale: Floats
-    # Per draw, adding up to 1.
+    # Per draw. They add up to 1, or to the weight of one model among several.
     weights: Floats
 
     def of(self, regimen: int) -> Floats:
         return np.asarray(self.values[:, self.row[regimen]] * self.scale[regimen])
+
+
+def mixed(parts: Sequence[Exposures]) -> Exposures:
+    """The draws of several models, for the same regimens."""
+    if len(parts) == 1:
+        return parts[0]
+    first, weights = parts[0], np.concatenate([each.weights for each in parts])
+    ratios = [each.scale / first.scale for each in parts]
+    if all(np.array_equal(each.row, first.row) for each in parts) and all(
+        np.allclose(r, r[0], 1e-12, 0) for r in ratios
+    ):
+        values = [each.values * ratio[0] for each, ratio in zip(parts, ratios, strict=True)]
+        return Exposures(np.concatenate(values, axis=2), first.row, first.scale, weights)
+    values, count = [each.values[:, each.row] * each.scale[:, None] for each in parts], len(first.row)
+    return Exposures(
+        np.concatenate(values, axis=2), np.arange(count, dtype=np.int32), np.ones(count), weights
+    )
 
 
 def judged(
@@ -66,6 +85,8 @@ def lowest_sufficient(regimens: Sequence[Regimen], least: float) -> Regimen | No
 
 def quantiles(values: Floats, weights: Floats) -> Floats:
     """(..., QUANTILES) over the last axis. NumPy's own takes several times as long."""
+    if weights.min() == weights.max():
+        return np.sort(values)[..., weights.cumsum().searchsorted(QUANTILES)]
     rows, found = values.reshape(-1, len(weights)), []
     for row in rows:
         order = row.argsort()
@@ -95,6 +116,7 @@ def _shares(exposures: Exposures, targets: Targets) -> Floats:
         for k, (low, high) in enumerate([joint, *zip(short, safe, strict=True)]):
             by_low, by_high = (np.bincount(each, exposures.weights, len(own) + 1) for each in (low, high))
             found[own, k, 1], found[own, k, 2] = by_low[:0:-1].cumsum()[::-1], by_high[:-1].cumsum()
+    found[..., 1:] *= found[..., 1:] >= _NOISE
     found[..., 0] = 1 - found[..., 1] - found[..., 2]
     # Sums of weights are off in their last digits, and must still tie and reach 0 and 1.
     return np.asarray(abs(found.round(12)))

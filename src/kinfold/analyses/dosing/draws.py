@@ -1,5 +1,6 @@
 """Draws of one patient's effects, and of the population's, as a timeline lays them out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,11 +8,13 @@ import numpy as np
 from kinfold.analyses.dosing.records import QUANTILES, Interval
 from kinfold.arrays import Floats
 from kinfold.estimate.individual import Cloud, Patients
+from kinfold.estimate.individual.cloud import systematic
 from kinfold.estimate.individual.patients import standard_points
 from kinfold.simulation.timeline import Timeline
 
 # Apart from those of the posterior's own points.
 _FRESH, _POPULATION = 101, 102
+CURVE_DRAWS = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,8 +23,8 @@ class Draws:
     weights: Floats
 
     @staticmethod
-    def equal(effects: Floats) -> "Draws":
-        return Draws(effects, np.full(len(effects), 1 / len(effects)))
+    def equal(effects: Floats, total: float = 1.0) -> "Draws":
+        return Draws(effects, np.full(len(effects), total / max(len(effects), 1)))
 
 
 def past_effects(timeline: Timeline, patients: Patients, subject: int, effects: Floats) -> Floats:
@@ -36,22 +39,26 @@ def with_new_occasions(
     fresh = np.flatnonzero(~_matches(timeline, patients, subject).any(0))[::-1]
     if not len(fresh):
         return past
-    return np.asarray(
-        past + standard_points(len(past), len(fresh), seed, _FRESH) @ _root(timeline)[:, fresh].T
-    )
+    points = standard_points(1 << (len(past) - 1).bit_length(), len(fresh), seed, _FRESH)[: len(past)]
+    return np.asarray(past + points @ _root(timeline)[:, fresh].T)
 
 
 def population_effects(timeline: Timeline, count: int, seed: int) -> Floats:
     return np.asarray(standard_points(count, len(timeline.layout), seed, _POPULATION) @ _root(timeline).T)
 
 
-def thinned_along(cloud: Cloud, count: int, first: Floats, second: Floats) -> Floats:
-    """Evenly spread over two keys: bands of the first are walked up and down the second in turn."""
-    order, band = first.argsort(), np.empty(len(first))
-    band[order] = np.floor((cloud.weights[order].cumsum() - cloud.weights[order] / 2) * np.sqrt(count))
-    rank = np.empty(len(first))
+def thinned_along(cloud: Cloud, counts: Sequence[int], first: Floats, second: Floats) -> list[Floats]:
+    """For each count, rows spread over two keys: bands of the first, up and down the second in turn."""
+    order, position, rank = first.argsort(), np.empty(len(first)), np.empty(len(first))
+    position[order] = cloud.weights[order].cumsum() - cloud.weights[order] / 2
     rank[second.argsort()] = np.arange(len(first)) / len(first)
-    return cloud.thinned(count, 2 * band + np.where(band % 2, 1 - rank, rank))
+    found = []
+    for count in counts:
+        band = (position * np.sqrt(count)).astype(np.int32)
+        # No two keys are equal, so the quicker sort gives the same order as the stable one.
+        order = (2 * band + np.where(band & 1, 1 - rank, rank)).argsort()
+        found.append(cloud.effects[order[systematic(cloud.weights[order], count)]])
+    return found
 
 
 def spread_of(values: Floats) -> Floats:

@@ -1,31 +1,35 @@
 """A posterior's steady-state exposures under each candidate, and a few draws that stand for it."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
-from kinfold.analyses.dosing.course import CURVE_DRAWS
-from kinfold.analyses.dosing.decisions import Exposures, judged
+from kinfold.analyses.dosing.decisions import Exposures, Targets, judged
 from kinfold.analyses.dosing.draws import Draws, past_effects, thinned_along, with_new_occasions
 from kinfold.analyses.dosing.records import MEASURES
 from kinfold.analyses.dosing.request import Request
-from kinfold.arrays import Floats
+from kinfold.arrays import Flags, Floats
 from kinfold.estimate.individual import Cloud, Patients
 from kinfold.estimate.individual.cloud import systematic
-from kinfold.simulation.steady import MEAN, TROUGH, SteadyStates
+from kinfold.simulation.steady import MEAN, PEAK, TROUGH, SteadyStates
 
 # Draws in place of the cloud. All candidates' areas have one order, so thinning along it loses little; new
 # occasions add dimensions; and where amounts are not proportional each draw costs a run for each candidate.
 _FOR_THE_AREA, _WITH_OCCASIONS, _NOT_PROPORTIONAL = 4096, 32768, 8192
+# For a peak that no target is for, and that only needs an interval.
+_FOR_THE_PEAK = 2048
 _PILOT, _STRIDE = 32, 16
 
 
-def exposures_of(states: SteadyStates, amounts: Floats, intervals: Floats, draws: Draws) -> Exposures:
+def exposures_of(
+    states: SteadyStates, amounts: Floats, intervals: Floats, draws: Draws, peak: bool = True
+) -> Exposures:
     row, scale = np.arange(len(amounts)), np.ones(len(amounts))
     if states.proportional:
         (intervals, row), scale = np.unique(intervals, return_inverse=True), amounts
         amounts = np.ones(len(intervals))
-    values = states.measures(amounts, intervals, draws.effects)
+    values = states.measures(amounts, intervals, draws.effects, peak)
     # The area is per 24 hours and in hours, whatever the model's unit of time.
     values[MEAN] *= 24
     return Exposures(values, row.astype(np.int32), scale, draws.weights)
@@ -38,8 +42,9 @@ def posterior_exposures(
     cloud: Cloud,
     amounts: Floats,
     intervals: Floats,
+    few: int,
 ) -> tuple[Exposures, Draws, Floats]:
-    """With their draws, and `CURVE_DRAWS` equally weighted ones that leave the coming occasions at 0."""
+    """With their draws, and a `few` equally weighted ones that leave the coming occasions at 0."""
     timeline = states.timeline
     cloud = replace(cloud, effects=past_effects(timeline, patients, 0, cloud.effects))
     keys = [*dict.fromkeys([*map(MEASURES.index, request.targets), TROUGH, MEAN])][:2]
@@ -56,27 +61,53 @@ def posterior_exposures(
     elif list(request.targets) == ["auc24"]:
         count = _FOR_THE_AREA
     else:
-        whole = Draws(cloud.effects, cloud.weights)
-        exposures = exposures_of(states, amounts, intervals, whole)
+        whole, peak = Draws(cloud.effects, cloud.weights), "peak" in request.targets or states.peaks_at_once
+        exposures = exposures_of(states, amounts, intervals, whole, peak)
         order = exposures.values[keys, exposures.row[chosen[0]]]
-        return exposures, whole, thinned_along(cloud, CURVE_DRAWS, *order)
+        if not peak:
+            exposures.values[PEAK] = _rough_peaks(states, amounts, intervals, cloud, order)
+        return exposures, whole, thinned_along(cloud, [few], *order)[0]
 
-    order = states.measures(amounts[chosen], intervals[chosen], cloud.effects)[keys, 0]
-    past = thinned_along(cloud, count, *order)
+    order = states.measures(amounts[chosen], intervals[chosen], cloud.effects, peak=PEAK in keys)[keys, 0]
+    past, shown = thinned_along(cloud, [count, few], *order)
     draws = Draws.equal(with_new_occasions(timeline, patients, 0, past, request.seed))
     exposures = _in_two_rounds(states, request, amounts, intervals, draws)
-    return exposures, draws, thinned_along(cloud, CURVE_DRAWS, *order)
+    return exposures, draws, shown
+
+
+def _rough_peaks(
+    states: SteadyStates, amounts: Floats, intervals: Floats, cloud: Cloud, order: Floats
+) -> Floats:
+    """(rows, the cloud's draws), with the right quantiles under its weights; no value is its draw's own."""
+    (thinned,) = thinned_along(cloud, [_FOR_THE_PEAK], *order)
+    peaks = np.sort(exposures_of(states, amounts, intervals, Draws.equal(thinned)).values[PEAK])
+    middles = cloud.weights.cumsum() - cloud.weights / 2
+    return peaks[:, (middles * _FOR_THE_PEAK).astype(int).clip(0, _FOR_THE_PEAK - 1)]
 
 
 def _in_two_rounds(
     states: SteadyStates, request: Request, amounts: Floats, intervals: Floats, draws: Draws
 ) -> Exposures:
-    """Where a few of the ordered draws all agree on every target, each stands in for its neighbours."""
+    """Each of a few of the ordered draws stands in for its neighbours, except near an end of a target."""
     if states.proportional:
         return exposures_of(states, amounts, intervals, draws)
     few = exposures_of(states, amounts, intervals, Draws.equal(draws.effects[_STRIDE // 2 :: _STRIDE]))
-    regimens, values = judged(few, request.targets, amounts, intervals, 1), few.values.repeat(_STRIDE, axis=2)
-    unsure = np.array([any(max(own.values()) < 1 for own in each.targets.values()) for each in regimens])
-    if unsure.any():
-        values[:, unsure] = exposures_of(states, amounts[unsure], intervals[unsure], draws).values
+    values = few.values.repeat(_STRIDE, axis=2)
+    for k in range(len(amounts)):
+        if (near := _near_an_end(few.values[:, k], request.targets).repeat(_STRIDE)).any():
+            own = Draws.equal(draws.effects[near])
+            values[:, k, near] = exposures_of(states, amounts[[k]], intervals[[k]], own).values[:, 0]
     return replace(few, values=values, weights=draws.weights)
+
+
+def _near_an_end(values: Floats, targets: Targets) -> Flags:
+    """Of (MEASURES, ordered draws): those whose rank is as near to an end's as neighbours' ranks differ."""
+    near = np.zeros(values.shape[1], bool)
+    for name, target in targets.items():
+        own = values[MEASURES.index(name)]
+        ranks = own.argsort(kind="stable").argsort()
+        reach = 2 * np.quantile(abs(np.diff(ranks)), 0.9) + 2
+        for end in filter(math.isfinite, target.values()):
+            if 0 < (below := np.count_nonzero(own < end)) < len(own):
+                near |= abs(ranks - below) <= reach
+    return near

@@ -1,23 +1,19 @@
 """What stands in the way of a recommendation, or should be read beside it, other than the levels."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
-from kinfold.analyses.dosing.records import MOST_ERROR, Covariate, Current, Guard, NextDose, Regimen
+from kinfold.analyses.dosing.records import MOST_ERROR, Current, Guard, NextDose, Regimen
 from kinfold.analyses.dosing.regimens import Given, Present
 from kinfold.analyses.dosing.request import Request, number, percent
-from kinfold.data.ward import Chart
 from kinfold.engine import predict
 from kinfold.engine.structure import structure_of
 from kinfold.estimate.individual import Cloud, Patients
 from kinfold.estimate.individual.cloud import ENOUGH
 from kinfold.simulation import extrapolation_warnings
 from kinfold.simulation.timeline import Route
-from kinfold.units import parse_unit
 
 _NOTABLE_CHANGE = 1.5
-_STALE_HOURS = 72
-_OVERDUE = 1.5
 
 HOLD = Guard(
     "hold",
@@ -67,14 +63,17 @@ def draw_guards(cloud: Cloud) -> Iterator[Guard]:
         yield Guard("draws", True, message, {"effective_size": float(cloud.effective_size)})
 
 
-def model_guards(request: Request, error: float) -> Iterator[Guard]:
-    equations = request.model.equations
+def error_guards(error: float) -> Iterator[Guard]:
     if error > MOST_ERROR:
         message = (
-            f"The model's residual error is {error:.0%} at this regimen's levels. Above {MOST_ERROR:.0%}, a "
+            f"The model's residual error is {error:.0%} at the coming levels. Above {MOST_ERROR:.0%}, a "
             "level says little about the patient."
         )
         yield Guard("residual_error", False, message, {"error": error})
+
+
+def model_guards(request: Request) -> Iterator[Guard]:
+    equations = request.model.equations
     if not any(effect.sd for effect in request.model.effects):
         message = (
             "The model has no variability between patients, so the levels are not used and it is never in "
@@ -98,7 +97,7 @@ def change_guards(
     request: Request, best: Regimen, present: Present | None, now: float, into: str
 ) -> Iterator[Guard]:
     """After a single dose there is no daily dose, and only a rise in the amount is judged."""
-    if present is None or best.probability < 0.01:
+    if present is None or best.probability < min(max(request.min_probability, 1e-9), 0.01):
         return
     ratio = best.amount / present.amount * ((present.interval or best.interval) / best.interval)
     # A dose that has been held past its interval, as at the end of an induction, has already come down.
@@ -147,15 +146,20 @@ def candidate_guards(
     request: Request, best: Regimen, lowest: Regimen | None, regimens: Sequence[Regimen], into: str
 ) -> Iterator[Guard]:
     dailies = [regimen.daily for regimen in regimens]
-    if lowest is not None and lowest is not best:
+    if lowest is not None and best.daily > lowest.daily * (1 + 1e-9):
         message = (
-            "No target has an upper end, so more drug is always more probable. The lowest dose that reaches "
-            f"--min-probability is {request.regimen(lowest, into)}, with {percent(lowest.probability)}."
+            "No target has an upper end, so more drug is always more probable, however toxic. Give an upper "
+            f"limit. The lowest dose that reaches --min-probability is {request.regimen(lowest, into)}, with "
+            f"{percent(lowest.probability)}."
         )
-        yield Guard("open_target", False, message)
+        yield Guard("open_target", True, message)
     elif all(target.low <= 0 for target in request.targets.values()):
-        message = "No target has a lower end, so less drug is always more probable, whether it works or not."
-        yield Guard("open_target", False, message)
+        enough = (r for r in regimens if r.probability >= request.min_probability)
+        message = (
+            "No target has a lower end, so less drug is always more probable, whether it works or not. "
+            "Give a lower limit."
+        )
+        yield Guard("open_target", any(r.daily > best.daily * (1 + 1e-9) for r in enough), message)
     elif not math.isclose(min(dailies), max(dailies)) and 0 < best.probability < 0.99:
         for side, edge in (("highest", max(dailies)), ("lowest", min(dailies))):
             if math.isclose(best.daily, edge):
@@ -164,32 +168,6 @@ def candidate_guards(
                     "them may do better."
                 )
                 yield Guard("edge", False, message, {"side": side})
-
-
-def age_guards(
-    request: Request,
-    chart: Chart,
-    covariates: Mapping[str, Covariate],
-    present: Present | None,
-    interval: float,
-) -> Iterator[Guard]:
-    # Age, height and categories do not go stale within a course.
-    lasting = [parse_unit(unit).dimension for unit in ("h", "m")]
-    for need in request.model.covariates:
-        age = covariates[need.name].age
-        moves = not need.levels and not (need.unit and parse_unit(need.unit).dimension in lasting)
-        if moves and age > max(_STALE_HOURS * request.hour, 2 * interval):
-            message = (
-                f"{need.name} is {request.span(age)} old, and is taken to stay as it was. Add a newer value."
-            )
-            yield Guard("stale", False, message, {"name": need.name, "age": age})
-    if present and (since := chart.now - present.last) > _OVERDUE * (present.interval or interval):
-        message = (
-            f"The last dose in the table was {request.span(since)} ago. The advice takes it that none was "
-            "given "
-            "since; if any was, add it."
-        )
-        yield Guard("overdue", False, message, {"since": since})
 
 
 def shortfall(request: Request, best: Regimen, regimens: Sequence[Regimen]) -> list[str]:
@@ -204,7 +182,7 @@ def shortfall(request: Request, best: Regimen, regimens: Sequence[Regimen]) -> l
         cause = "Another level, other candidates or a wider target may help."
     # Rounded down, so that it never reads as the probability that was asked for.
     reached = percent(math.floor(100 * best.probability) / 100)
-    wanted = f"{100 * request.min_probability:g}%"
-    return [
-        f"No candidate has a probability of {wanted} of meeting the target; the highest is {reached}. {cause}"
-    ]
+    wanted = (
+        f"a probability of {100 * request.min_probability:g}%" if request.min_probability else "any chance"
+    )
+    return [f"No candidate has {wanted} of meeting the target; the highest is {reached}. {cause}"]

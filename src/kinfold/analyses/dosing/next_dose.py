@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kinfold.analyses.dosing.blend import Blend
 from kinfold.analyses.dosing.draws import interval_of, spread_of
 from kinfold.analyses.dosing.records import Interval, NextDose, Regimen, Step
 from kinfold.analyses.dosing.regimens import Given, Present
@@ -31,11 +32,12 @@ class Outlook:
     chart: Chart
     timeline: Timeline
     route: Route
-    effects: Floats
+    # Equally weighted.
+    draws: Blend
 
     def levels(self, times: Floats, future: Future | None = None) -> Floats:
         """(alternatives, draws, times)"""
-        return np.asarray(self.timeline.values([self.request.node], self.effects, times, future)[0])
+        return self.draws.levels(times, future)
 
     def doses(self, start: float, first: float, regimen: Regimen, count: int) -> Future:
         amounts = np.append(first, np.full(count - 1, regimen.amount))

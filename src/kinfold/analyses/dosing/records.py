@@ -150,3 +150,5 @@ class Advice(Record):
     covariates: Mapping[str, Covariate] = field(default_factory=dict)
     levels: int | None = None
     effective_size: float | None = None
+    # By model, where several are averaged.
+    weights: Mapping[str, float] | None = None

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from kinfold.analyses.dosing.averaging import Weighting
 from kinfold.analyses.dosing.decisions import Targets
 from kinfold.analyses.dosing.records import Measure, Regimen
 from kinfold.model import Model
@@ -37,6 +38,13 @@ class Request:
     seed: int
     # In the model's unit of time.
     hour: float
+    # The same question, put to each model that is averaged with this one, in that model's units.
+    others: tuple["Request", ...] = ()
+    weighting: Weighting = "marginal"
+
+    @property
+    def every(self) -> list["Request"]:
+        return [self, *self.others]
 
     @property
     def node(self) -> int:

@@ -8,9 +8,8 @@ import numpy as np
 
 from kinfold import jit
 from kinfold.analyses.dosing.draws import past_effects, spread_of
-from kinfold.analyses.dosing.next_dose import Outlook
+from kinfold.analyses.dosing.members import Member
 from kinfold.analyses.dosing.records import Guard
-from kinfold.analyses.dosing.regimens import Given
 from kinfold.analyses.dosing.request import number
 from kinfold.arrays import Flags, Floats
 from kinfold.engine.events import Walk, current_job
@@ -73,12 +72,12 @@ class _Predictions:
         return np.asarray(np.minimum(found, _IMPOSSIBLE))
 
 
-def level_guards(outlook: Outlook, patients: Patients, cloud: Cloud, given: Given) -> list[Guard]:
-    """For the only subject of `patients`."""
+def level_guards(member: Member) -> list[Guard]:
+    patients, cloud = member.patients, member.cloud
     count = int(patients.counts[0])
     if not count:
         return []
-    found = _Predictions(patients, cloud, outlook.request.seed)
+    found = _Predictions(patients, cloud, member.request.seed)
     tails, alone = found.tails(), np.eye(count, dtype=bool)
     prior = found.weights(np.zeros(count, bool))
     others = [found.weights(~own) for own in alone]
@@ -94,33 +93,34 @@ def level_guards(outlook: Outlook, patients: Patients, cloud: Cloud, given: Give
         weights = prior if unusual else others[level]
         tail = {"prior_tail": float(by_prior[level]), "leave_one_out_tail": float(by_others[level])}
         high = bool((tails[:, level] @ weights).argmin())
-        guards.append(_surprise(outlook, found, given, level, weights, high, unusual, tail))
-    return guards + _during_infusions(outlook, given, flagged)
+        guards.append(_surprise(member, found, level, weights, high, unusual, tail))
+    return guards + _during_infusions(member, flagged)
 
 
 def _surprise(
-    outlook: Outlook,
+    member: Member,
     found: _Predictions,
-    given: Given,
     level: int,
     weights: Floats,
     high: bool,
     unusual: bool,
     tail: dict[str, float],
 ) -> Guard:
-    request, events = outlook.request, outlook.chart.events
+    request, events = member.request, member.chart.events
     rows, explanations, causes = events.schedule.observations, [], []
     step, value, endpoint = int(rows.step[level]), float(rows.value[level]), int(rows.endpoint[level])
     chances = {f: 2 * (found.tails(1 / f if high else f)[:, level] @ weights).min() for f in _FACTORS}
     if chances[factor := max(chances, key=chances.__getitem__)] >= _PLAUSIBLE:
         explanations.append(f"factor_{factor}")
         causes.append(f"a slip of unit or decimal point by a factor of {factor:,}")
-    time, ends = events.schedule.time[step], given.ends
-    near = (ends > given.times) & (abs(np.clip(time, given.times, ends) - time) <= _NEAR_HOURS * request.hour)
-    if high and near.any() and step >= outlook.timeline.steps[0]:
+    time, ends = events.schedule.time[step], member.given.ends
+    near = (ends > member.given.times) & (
+        abs(np.clip(time, member.given.times, ends) - time) <= _NEAR_HOURS * request.hour
+    )
+    if high and near.any() and step >= member.timeline.steps[0]:
         node = request.model.equations.endpoints[endpoint].prediction
-        effects = past_effects(outlook.timeline, found.patients, 0, found.effects[systematic(weights, 512)])
-        peaks = outlook.timeline.values([node], effects, ends[near])[0, 0].max(1)
+        effects = past_effects(member.timeline, found.patients, 0, found.effects[systematic(weights, 512)])
+        peaks = member.timeline.values([node], effects, ends[near])[0, 0].max(1)
         explanations.append("infusion" if value <= 1.25 * spread_of(peaks)[2] else "line")
         causes.append(
             "a sample drawn during the infusion"
@@ -139,12 +139,12 @@ def _surprise(
     return Guard("level", True, message, details | {"explanations": explanations})
 
 
-def _during_infusions(outlook: Outlook, given: Given, flagged: Flags) -> list[Guard]:
+def _during_infusions(member: Member, flagged: Flags) -> list[Guard]:
     """The curve is steep there, so a few minutes' error in the time is a large one in the estimate."""
-    events, ends = outlook.chart.events, given.ends
+    events, ends = member.chart.events, member.given.ends
     steps = events.schedule.observations.step[~flagged]
-    times, short = events.schedule.time[steps, None], ends - given.times < 6 * outlook.request.hour
-    inside = ((just_before(times) > given.times) & (times < just_before(ends)) & short).any(1)
+    times, short = events.schedule.time[steps, None], ends - member.given.times < 6 * member.request.hour
+    inside = ((just_before(times) > member.given.times) & (times < just_before(ends)) & short).any(1)
     return [
         Guard(
             "level_in_infusion",
@@ -154,7 +154,7 @@ def _during_infusions(outlook: Outlook, given: Given, flagged: Flags) -> list[Gu
             "not drawn from the same line.",
             {"row": events.locate(step)},
         )
-        for step in steps[inside & (steps >= outlook.timeline.steps[0])].tolist()
+        for step in steps[inside & (steps >= member.timeline.steps[0])].tolist()
     ]
 
 

@@ -44,5 +44,13 @@ def dose(
     extrapolate: Annotated[
         bool, Option("--extrapolate", help="Recommend for patients outside the model's ranges too.")
     ] = False,
+    average_with: Annotated[
+        shared.Texts,
+        shared.repeated("--average-with", "MODEL", "Another model, weighed by each patient's levels."),
+    ] = None,
+    weights: Annotated[
+        str | None,
+        Option(metavar="marginal|ll|aic|select", help="How the models are weighed.  [default: marginal]"),
+    ] = None,
 ) -> None:
     """Find each patient's most probable regimen and next dose."""
