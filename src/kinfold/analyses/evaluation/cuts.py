@@ -64,7 +64,7 @@ class Plan:
 def plan_forecasts(model: Model, events: Events, rules: Rules) -> Plan:
     schedule, steps = events.schedule, events.schedule.observations.step.tolist()
     freezes = np.array([need.name.upper() not in rules.known_ahead for need in model.covariates], bool)
-    era, stated = _eras(schedule, freezes).tolist(), _first_stated(model, events, freezes).tolist()
+    era, stated = _eras(schedule, freezes).tolist(), _first_stated(events, freezes).tolist()
     cuts: dict[Cut, int] = {}
     asks, whole = [], []
 
@@ -173,12 +173,11 @@ def _eras(schedule: Schedule, freezes: Flags) -> Indices:
     return np.asarray(moved.any(1).cumsum(), np.int32)
 
 
-def _first_stated(model: Model, events: Events, freezes: Flags) -> Indices:
+def _first_stated(events: Events, freezes: Flags) -> Indices:
     """Per subject, the step by which each of these covariates has had a value."""
-    schedule = events.schedule
-    steps, found = np.flatnonzero(schedule.row >= 0), schedule.starts[:-1]
-    for need, freeze in zip(model.covariates, freezes, strict=True):
-        if freeze:
-            stated = steps[events.frame[events.headers[need.name]].notna().to_numpy()]
-            found = np.maximum(found, stated[stated.searchsorted(schedule.starts[:-1])])
+    rows, found = events._rows, events.schedule.starts[:-1]
+    steps = np.flatnonzero(events.schedule.row >= 0)
+    for covariate, freeze in zip(rows.covariates, freezes, strict=True):
+        if freeze and covariate.origin is not None:
+            found = np.maximum(found, steps[covariate.origin[rows.firsts]])
     return found

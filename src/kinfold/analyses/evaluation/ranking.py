@@ -117,7 +117,9 @@ def _cautions(name: str, trial: Trial) -> Iterator[str]:
         found.append(f"its ranges leave out {counted(trial.outside.patients, 'patient')}")
     for column, groups in (own.subgroups or {}).items():
         if poor := [label for label, each in groups.items() if each.forecast and each.forecast.shortcomings]:
-            found.append(f"it falls short where {column} is {' or '.join(poor)}")
+            found.append(
+                f"it falls short where {column} is {' or '.join(poor)}, as small groups can by chance"
+            )
     if own.npde and own.npde.p_value < 0.05:
         found.append(f"the levels differ from its simulations (NPDE, p = {own.npde.p_value:.3f})")
     if trial.checks.model.caveats:
