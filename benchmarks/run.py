@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import kinfold
-from benchmarks import bayes, dosing, individual, web, whole_body
+from benchmarks import bayes, dosing, evaluation, individual, web, whole_body
 from benchmarks.jobs import FITS, MODELS, SHARED, SIMULATIONS, sparse_study
 from benchmarks.timing import KINFOLD, agree, disagreements, duration, fastest, heading, peer, process, row
 from kinfold.data import read_events
@@ -143,18 +143,41 @@ def scaling(_):
     agree("sim-tmdd on two threads", one[0].table.equals(two[0].table))
 
 
-SECTIONS = {processes: (), scaling: (), simulations: SIMULATIONS, references: CASES, fits: FITS}
-SECTIONS |= {bayes.sampling: ["bayes-theo"], bayes.gradient: ["grad-pbpk"], individual.modes: ["map-1000"]}
-SECTIONS |= dict.fromkeys((whole_body.whole_body, individual.deshrinking, individual.attainment), ())
-SECTIONS |= dict.fromkeys((dosing.speed, dosing.calibration, web.web), ())
+# Each with the jobs that it can be asked for.
+SECTIONS = {
+    processes: (),
+    scaling: (),
+    simulations: SIMULATIONS,
+    references: CASES,
+    fits: FITS,
+    bayes.sampling: ["bayes-theo"],
+    bayes.gradient: ["grad-pbpk"],
+    whole_body.whole_body: (),
+    individual.modes: ["map-1000"],
+    individual.deshrinking: (),
+    individual.attainment: (),
+    dosing.speed: (),
+    dosing.calibration: (),
+    web.web: (),
+    evaluation.predictive_check: ["vpc-theo"],
+    evaluation.speed: (),
+    evaluation.calibration: (),
+    evaluation.real_data: (),
+}
+
+
+def names_of(section):
+    """As in `fits`, or `dosing.speed` and `dosing` for one in another module."""
+    module = section.__module__.removeprefix("benchmarks.")
+    return {section.__name__} if module == "__main__" else {module, f"{module}.{section.__name__}"}
 
 
 def main(chosen):
-    unknown = set(chosen) - {name for section, jobs in SECTIONS.items() for name in (section.__name__, *jobs)}
-    if unknown:
+    known = {name for section, jobs in SECTIONS.items() for name in (*names_of(section), *jobs)}
+    if unknown := set(chosen) - known:
         sys.exit(f"No such section or job: {', '.join(sorted(unknown))}")
     for section, jobs in SECTIONS.items():
-        if not chosen or section.__name__ in chosen:
+        if not chosen or names_of(section).intersection(chosen):
             section(list(jobs))
         elif picked := [job for job in jobs if job in chosen]:
             section(picked)
