@@ -41,14 +41,15 @@ def server(database):
             child.send_signal(signal.SIGTERM)
 
 
-def advise(client, name, count=0):
+def advise(client, name, count=0, drawn=False):
     """The seconds, and the record's number or else None. Every request has levels of its own."""
     levels = [
         {"time": "2026-03-02T11:00", "value": 15 + count % 89 / 25},
         {"time": "2026-03-03T19:30", "value": 10 + count % 97 / 25},
     ]
     start = time.perf_counter()
-    answer = client.post("api/recommendations", json={"case": CASE | {"name": name, "levels": levels}})
+    case = CASE | {"name": name, "levels": levels}
+    answer = client.post("api/recommendations", params={"drawn": drawn}, json={"case": case})
     seconds = time.perf_counter() - start
     return seconds, answer.json()["id"] if answer.status_code == 201 else None
 
@@ -80,6 +81,8 @@ def web(_):
             seconds, numbers = zip(*(advise(client, f"warm {k}", k) for k in range(100)), strict=True)
             row("warm, median of 100", duration(np.median(seconds)), "50 ms")
             row("warm, fastest", duration(min(seconds)), "")
+            drawn = [advise(client, f"drawn {k}", k, drawn=True)[0] for k in range(11)]
+            row("with curve and report, as the page asks", duration(np.median(drawn)), "")
             answers = crowd(client)
         with closing(sqlite3.connect(database)) as stored:
             kept = dict(

@@ -12,6 +12,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 import kinfold
+from examples.infliximab.cohort import cohort as simulated
 from kinfold.web.advising import Adviser
 from kinfold.web.app import application
 from kinfold.web.offers import offers_of
@@ -52,6 +53,12 @@ def expected():
         "infusion": "1h",
     }
     return kinfold.dose(MODEL, table, at=40, model_units=True, **options).subjects["1"]
+
+
+@pytest.fixture(scope="session")
+def cohort():
+    """Simulated from infliximab_passot_2016."""
+    return simulated(30).round(2).to_csv(index=False).encode()
 
 
 @pytest.fixture(scope="session")

@@ -25,6 +25,7 @@ JSON = {"content-type": "application/json"}
 def test_other_hosts_and_sites_are_refused(client, case, headers):
     assert client.get("/api/patients", headers=headers).status_code == 403
     assert client.post("/api/patients", json={"case": case}, headers=headers).status_code == 403
+    assert client.post("/api/evaluations", headers=headers).status_code == 403
     assert client.get("/api/patients", headers={"origin": "http://127.0.0.1:8642"}).json() == []
 
 
@@ -81,7 +82,9 @@ def test_nothing_comes_from_outside(client):
     page = client.get("/")
     policy = page.headers["content-security-policy"]
     assert "default-src 'none'" in policy and "unsafe" not in policy
-    assert all(client.get(link).status_code == 200 for link in re.findall(r'(?:src|href)="(.*?)"', page.text))
+    assert all(
+        client.get(link).status_code == 200 for link in re.findall(r'(?:src|href)="([^#].*?)"', page.text)
+    )
     for path in ("/docs", "/redoc", "/static/../app.py", "/static/%2e%2e/hints.toml", "/api/patients/1"):
         assert client.get(path).status_code == 404
     assert client.get(f"/api/patients/{10**30}").status_code == 422

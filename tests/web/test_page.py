@@ -125,7 +125,7 @@ def test_the_pharmacists_path(page, server, expected):
     field(page, "levels.0.value").fill("114")
     expect(page.locator("#result")).to_have_text("The inputs have changed. Calculate again.")
     expect(calculate(page)).to_contain_text("No recommendation")
-    expect(page.locator("#result .box").first).to_contain_text("114 mg/L (level row 1) is too high")
+    expect(page.locator("#result .guards").first).to_contain_text("114 mg/L (level row 1) is too high")
     expect(page.locator("#next-dose")).to_have_count(0)
 
     press(page, "New patient")
@@ -152,8 +152,8 @@ def test_a_record_of_version_1_is_still_shown(page):
 def test_an_answer_to_earlier_inputs_is_not_shown(page):
     enter(page, "Slow")
     held = []
-    page.route("**/api/recommendations", lambda route: held.append(route), times=1)
-    with page.expect_request("**/api/recommendations"):
+    page.route("**/api/recommendations?*", lambda route: held.append(route), times=1)
+    with page.expect_request("**/api/recommendations?*"):
         press(page, "Calculate the dose")
     field(page, "covariates.WT").fill("60")
     held[0].continue_()
@@ -228,13 +228,95 @@ def test_an_uploaded_table_fills_the_form(page, expected):
     field(page, "model").select_option("vancomycin_thomson_2009")
     press(page, "Upload a table…")
     file = {"name": "ward.csv", "mimeType": "text/csv", "buffer": "\n".join(rows).encode()}
-    page.locator("[type=file]").set_input_files(file)
+    page.locator("#table [type=file]").set_input_files(file)
     press(page, "Fill the form")
     expect(page.locator("#table-problems")).to_contain_text("states no unit for AMT")
-    page.locator("[name=model_units]").check()
+    page.locator("#table [name=model_units]").check()
     press(page, "Fill the form")
     press(page, "U1")
     expect(field(page, "doses.0.count")).to_have_value("4")
     field(page, "at").fill(TYPED["at"])
     press(page, "Fill in an example")
     expect(calculate(page)).to_contain_text(f"{expected.best.probability:.0%} chance")
+
+
+def test_the_name_cannot_be_typed_over_while_it_is_saved(page):
+    enter(page, "Held", {"levels.0.time": "2026-03-05T08:00"})
+    held = []
+    page.route("**/api/recommendations?*", lambda route: held.append(route), times=1)
+    with page.expect_request("**/api/recommendations?*"):
+        press(page, "Calculate the dose")
+    expect(field(page, "name")).not_to_be_editable()
+    held[0].continue_()
+    expect(page.locator(".problem")).to_contain_text("later than the time of the advice")
+    expect(field(page, "name")).to_be_editable()
+
+
+def test_a_slow_answer_stays_with_its_own_patient(page, server):
+    enter(page, "First")
+    held = []
+    page.route("**/api/recommendations?*", lambda route: held.append(route), times=1)
+    with page.expect_request("**/api/recommendations?*"):
+        press(page, "Calculate the dose")
+    press(page, "New patient")
+    enter(page, "Second", {"covariates.WT": "60"})
+    press(page, "Calculate the dose")
+    held[0].continue_()
+    expect(page.locator("#result")).to_contain_text(re.compile("^Not for now.*Second.*WT 60 kg"))
+    expect(page.locator("#history li")).to_have_count(1)
+    (first,) = server.http.get("api/patients?search=first").json()
+    assert server.http.get(f"api/patients/{first['id']}").json()["case"]["covariates"]["WT"] == 82
+
+
+def test_rows_of_another_id_are_not_taken_unasked(page):
+    enter(page, "Bed 9")
+    page.evaluate("() => { window.confirm = (text) => void (document.title = text); }")
+    press(page, "Upload a table…")
+    rows = b"ID,TIME,AMT,DUR,DV,AGE,WT,SEX,SCR\nBed 7,2026-03-02 08:00,500,1,,50,60,female,1"
+    page.locator("#table [type=file]").set_input_files({"name": "a.csv", "mimeType": "", "buffer": rows})
+    page.locator("#table [name=model_units]").check()
+    press(page, "Fill the form")
+    expect(page).to_have_title("These rows are those of ID Bed 7. Is that Bed 9?")
+    expect(field(page, "covariates.WT")).to_have_value("82")
+
+
+def test_a_cohort_is_evaluated(page, cohort):
+    place, form = page.locator("#evaluated"), page.locator("#cohort")
+    page.get_by_role("link", name="Evaluation").click()
+    press(page, "Evaluate")
+    expect(form.locator(".problem")).to_contain_text("Choose a file of up to 5 MB")
+    table = cohort.replace(b"WT [kg]", b"WT").replace(b"DV [", b"CONC [").replace(b",male,", b",M,")
+    form.locator("[type=file]").set_input_files({"name": "<i>a.csv", "mimeType": "", "buffer": table})
+    press(page, "Evaluate")
+    expect(form.locator(".problem")).to_contain_text("Tick at least one model")
+    for name in ("passot_2016", "aubourg_2015", "dotan_2014", "goti_2018"):
+        form.get_by_role("checkbox", name=name).check()
+    form.locator("[name=columns]").fill("DV=CONC")
+    form.locator("[name=levels]").fill("--level SEX:M=male")
+    press(page, "Evaluate")
+    expect(place.locator(".bad")).to_contain_text("no unit for WT")
+    form.locator("[name=units]").fill("WT=kg")
+    press(page, "Evaluate")
+    press(page, "Stop")
+    press(page, "Evaluate")
+    page.get_by_role("link", name="Dosing").click()
+    enter(page, "Meanwhile")
+    expect(calculate(page)).to_contain_text("1000 mg every 12 h")
+
+    page.get_by_role("link", name="Evaluation").click()
+    expect(place.locator("tbody tr")).to_contain_text(["passot_2016", "aubourg_2015"])
+    expect(place).to_contain_text(
+        re.compile("<i>a.csv.*Not evaluable.*no column SCR.*Not ranked.*dotan", re.S)
+    )
+    conclusion = place.locator(".verdict").inner_text()
+    for width in (1440, 1280, 768):
+        page.set_viewport_size({"width": width, "height": 900})
+        assert page.locator("html").evaluate("e => e.scrollWidth <= e.clientWidth")
+    with page.expect_popup() as opened:
+        page.get_by_role("link", name="Open the full report").click()
+    expect(opened.value.locator("header")).to_contain_text(conclusion)
+    with page.expect_download() as saved:
+        page.get_by_role("link", name="Save it").click()
+    assert "Which model fits" in saved.value.path().read_text("utf-8")
+    form.locator("[name=units]").fill("WT=g")
+    expect(place).to_have_text("The inputs have changed. Evaluate again.")

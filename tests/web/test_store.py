@@ -28,6 +28,14 @@ def test_a_record_comes_back_exactly_under_a_later_release(connect, case, monkey
     assert later.get(f"{path}/course?regimen=1").status_code == 410
 
 
+def test_drawn_advice_needs_no_later_request(connect, case, monkeypatch):
+    connect().post("/api/recommendations?drawn=true", json={"case": case})
+    monkeypatch.setattr(advising, "VERSION", "99")
+    later = connect({})
+    assert "Record no. 1, made" in later.get("/api/recommendations/1/report").text
+    assert later.get("/api/recommendations/1/course").json()["levels"] == [11.4]
+
+
 def test_a_curve_is_drawn_from_the_stored_model(connect, case):
     connect().post("/api/recommendations", json={"case": case})
     assert connect({}).get("/api/recommendations/1/course").json()["levels"] == [11.4]

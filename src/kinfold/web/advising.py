@@ -4,6 +4,7 @@ import json
 import tempfile
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,11 +12,12 @@ from typing import Any
 
 import pandas as pd
 
-from kinfold.analyses.dosing.records import Advice
+from kinfold.analyses.dosing.records import Advice, Guard
 from kinfold.api import Dosing, dose
 from kinfold.api.folders import REPORT
 from kinfold.api.records import plain
 from kinfold.data import StateNeed
+from kinfold.errors import KinfoldError
 from kinfold.model import Model, parse_model
 from kinfold.report.advice import cautions, objections
 from kinfold.units import conversion
@@ -27,7 +29,15 @@ from kinfold.web.offers import Offer
 from kinfold.web.problems import Refusal
 from kinfold.web.schema import Case, Revision
 from kinfold.web.store import Store
-from kinfold.web.wording import field_in, of_concern, reworded
+from kinfold.web.wording import (
+    bolus_notes,
+    clock_notes,
+    field_in,
+    of_concern,
+    on_the_wall,
+    reworded,
+    with_slips_first,
+)
 
 
 @dataclass(frozen=True)
@@ -46,7 +56,7 @@ class Adviser:
             raise Refusal(f"Model {name} cannot be used for dosing as it is. {reason}", "model")
         return self.offers[name]
 
-    def advise(self, case: Case, known: Revision | None) -> dict[str, Any]:
+    def advise(self, case: Case, known: Revision | None, drawn: bool = False) -> dict[str, Any]:
         offer, zone = self.offer(case.model), zone_of(case.zone)
         now = instant(case.at, zone, "at") if case.at else datetime.now(UTC).replace(second=0, microsecond=0)
         state = _state(case, offer)
@@ -57,7 +67,7 @@ class Adviser:
             result = self._dose(offer.model, table, options)
             document = result.to_dict()
         ((subject, advice),) = result.subjects.items()
-        shown = reworded(advice, subject, fields)
+        shown = with_slips_first(reworded(advice, subject, fields), case, offer)
         if result.unusable:
             raise Refusal(shown.reason or "", field_in(advice.reason or "", fields))
         hours = conversion(result.units["time"], "h")
@@ -66,7 +76,9 @@ class Adviser:
             "headline": _headline(advice, state, hours),
             "objections": objections(shown),
             "cautions": [
+                *bolus_notes(advice, case, offer),
                 *cautions(shown),
+                *clock_notes(advice, chart.rows[0].time, hours, zone),
                 *chart.notes,
                 *offer.description["warnings"],
                 *of_concern(result.warnings),
@@ -77,30 +89,21 @@ class Adviser:
             "fields": fields,
         }
         inputs = case.model_dump() | {"at": wall(now, zone)}
-        record = {"case": inputs, "model_text": offer.text, "table": table, "options": options}
-        return self.store.add(case, known, {**record, "result": document, "view": view})
+        asked = {"case": inputs, "model_text": offer.text, "table": table, "options": options}
+        record = self.store.add(case, known, {**asked, "result": document, "view": view})
+        if drawn:
+            # What cannot be drawn says so when it is asked for. The advice stands without it.
+            with self._turn, suppress(KinfoldError):
+                self.store.attach(record["id"], "report", _report(result, record))
+                self.store.attach(record["id"], "course", _course(result, None))
+        return record
 
     def course(self, number: int, regimen: int | None) -> str:
-        def make(result: Dosing, _: Mapping[str, Any]) -> str:
-            ((subject, advice),) = result.subjects.items()
-            if regimen is not None and regimen >= len(advice.regimens):
-                raise Refusal(f"There is no regimen {regimen}.", status=404)
-            course = result.course(subject, None if regimen is None else advice.regimens[regimen])
-            return json.dumps(plain(asdict(course, dict_factory=_with_lists)))
-
-        return self._attachment(number, "course" if regimen is None else f"course {regimen}", make)
+        name = "course" if regimen is None else f"course {regimen}"
+        return self._attachment(number, name, lambda result, _: _course(result, regimen))
 
     def report(self, number: int) -> str:
-        def make(result: Dosing, record: Mapping[str, Any]) -> str:
-            ((subject, advice),) = result.subjects.items()
-            shown, view = reworded(advice, subject, record["view"]["fields"]), record["view"]
-            said = cautions(shown)
-            others = [each for each in view["cautions"] if each not in said]
-            with tempfile.TemporaryDirectory() as folder:
-                replace(result, subjects={subject: shown}, warnings=others).save(Path(folder, "out"))
-                return Path(folder, "out", REPORT).read_text("utf-8")
-
-        return self._attachment(number, "report", make)
+        return self._attachment(number, "report", _report)
 
     def _attachment(self, number: int, name: str, make: Callable[[Dosing, Mapping[str, Any]], str]) -> str:
         """Made when first asked for, if the record's inputs still give its numbers, and then kept."""
@@ -128,6 +131,32 @@ class Adviser:
 
     def _dose(self, model: Model, table: Mapping[str, list[Any]], options: Mapping[str, Any]) -> Dosing:
         return dose(model, pd.DataFrame(table), threads=self.threads, **options)
+
+
+def _course(result: Dosing, regimen: int | None) -> str:
+    ((subject, advice),) = result.subjects.items()
+    if regimen is not None and regimen >= len(advice.regimens):
+        raise Refusal(f"There is no regimen {regimen}.", status=404)
+    course = result.course(subject, None if regimen is None else advice.regimens[regimen])
+    return json.dumps(plain(asdict(course, dict_factory=_with_lists)))
+
+
+def _report(result: Dosing, record: Mapping[str, Any]) -> str:
+    """That of `dose`, with the sentences that the page showed."""
+    ((subject, advice),) = result.subjects.items()
+    view, zone = record["view"], zone_of(record["case"]["zone"])
+    guards = [Guard("page", True, each) for each in view["objections"]]
+    shown = replace(advice, guards=guards, reason=None, warnings=view["cautions"])
+    made = datetime.fromisoformat(record["created"]).astimezone(zone)
+    footnotes = [
+        f"Record no. {record['id']}, made {made:%Y-%m-%d %H:%M}. Times are in {zone}.",
+        *result.conversions,
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        replace(result, subjects={subject: shown}, warnings=[], conversions=footnotes).save(
+            Path(folder, "out")
+        )
+        return on_the_wall(Path(folder, "out", REPORT).read_text("utf-8"), zone)
 
 
 def _with_lists(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 """The routes."""
 
-from collections.abc import Awaitable, Callable
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from importlib.resources import files
 from typing import Annotated, Any
 
@@ -14,9 +16,21 @@ from kinfold.version import VERSION
 from kinfold.web import limits
 from kinfold.web.advising import Adviser
 from kinfold.web.clock import known_zones, zone_of
-from kinfold.web.gate import UPLOAD_PATH, UPLOAD_TYPE, Gate, refused
+from kinfold.web.evaluating import Evaluator
+from kinfold.web.gate import COHORT_PATH, UPLOAD_PATH, UPLOAD_TYPE, Gate, refused
 from kinfold.web.problems import Refusal
-from kinfold.web.schema import Listed, Patient, Problems, Recommendation, Revision, Submission, Table, Upload
+from kinfold.web.schema import (
+    Cohort,
+    Evaluated,
+    Listed,
+    Patient,
+    Problems,
+    Recommendation,
+    Revision,
+    Submission,
+    Table,
+    Upload,
+)
 from kinfold.web.uploads import read_upload
 
 Number = Annotated[int, Path(ge=1, lt=2**53)]
@@ -30,8 +44,16 @@ _MOST_PROBLEMS = 20
 
 
 def application(adviser: Adviser) -> FastAPI:
-    store = adviser.store
+    store, evaluator = adviser.store, Evaluator(adviser.offers, adviser.seed, adviser.threads)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        yield
+        # An evaluation that the shutdown cancelled has yet to delete its cohort.
+        await evaluator.idle()
+
     app = FastAPI(
+        lifespan=lifespan,
         title="kinfold",
         version=VERSION,
         description="Dosing advice from doses and levels. kinfold is not a certified medical device.",
@@ -76,9 +98,12 @@ def application(adviser: Adviser) -> FastAPI:
         return store.patient(number)
 
     @app.post("/api/recommendations", status_code=201, response_model=Recommendation)
-    def recommend(submission: Submission) -> Any:
-        """Run `kinfold dose`, and keep the patient and the outcome, also where nothing is recommended."""
-        return adviser.advise(submission.case, submission.patient)
+    def recommend(submission: Submission, drawn: bool = False) -> Any:
+        """Run `kinfold dose`, and keep the patient and the outcome, also where nothing is recommended.
+
+        With `drawn`, its curve and its report are kept too before the answer is sent.
+        """
+        return adviser.advise(submission.case, submission.patient, drawn)
 
     @app.get("/api/recommendations/{number}", response_model=Recommendation)
     def recommendation(number: Number) -> Any:
@@ -99,6 +124,29 @@ def application(adviser: Adviser) -> FastAPI:
     ) -> Table:
         """One patient of an event table, as the fields of a case. Nothing is kept."""
         return read_upload(content, upload, adviser.offer(upload.model).model.needs)
+
+    @app.post(COHORT_PATH)
+    async def evaluate(
+        request: Request,
+        cohort: Annotated[Cohort, Query()],
+        content: Annotated[bytes, Body(media_type=UPLOAD_TYPE)] = b"",
+    ) -> Evaluated:
+        """Run `kinfold evaluate` on a table, which is not kept. Closing the connection stops it."""
+        work = asyncio.ensure_future(evaluator.evaluate(content, cohort))
+        # The body has been read, so all that can still come is the client's leaving.
+        left = asyncio.ensure_future(request.receive())
+        try:
+            await asyncio.wait((work, left), return_when=asyncio.FIRST_COMPLETED)
+            if not work.done():
+                raise Refusal("The request was cut short.", status=400)
+            return work.result()
+        finally:
+            work.cancel()
+            left.cancel()
+
+    @app.get(COHORT_PATH + "/{key}/report", response_class=HTMLResponse)
+    def evaluation_report(key: str) -> Any:
+        return HTMLResponse(evaluator.report(key), headers={"content-security-policy": _REPORT_POLICY})
 
     return app
 
@@ -122,4 +170,8 @@ async def _explain(_: Request, error: Exception) -> Response:
 def _invalid(error: dict[str, Any]) -> object:
     path = [str(part) for part in error["loc"][1:]] if error["type"] != "json_invalid" else []
     field = ".".join(path).removeprefix("case.").encode(errors="replace").decode()
-    return Refusal(f"{error['msg']}.", field or None).problem
+    if field.endswith("infusion") and error["type"] == "less_than_equal":
+        return Refusal(
+            f"The infusion is in hours, not minutes, and {limits.INFUSION_HOURS} at most.", field
+        ).problem
+    return Refusal(f"{error['msg'].replace('Input should', 'This must')}.", field or None).problem

@@ -180,6 +180,8 @@ def _check_value(need: CovariateNeed, value: float | str, field: str) -> None:
         raise Refusal(f"{need.name} must be one of {', '.join(map(str, need.levels))}.", field)
     if not need.levels and isinstance(value, str):
         raise Refusal(f"{need.name} must be a number.", field)
+    if need.range and need.range[0] > 0 and not isinstance(value, str) and value <= 0:
+        raise Refusal(f"{need.name} must be above 0.", field)
 
 
 def _units(case: Case, needs: Needs, state: StateNeed) -> dict[str, str]:

@@ -11,7 +11,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from kinfold.web import limits
 from kinfold.web.problems import Refusal
 
-UPLOAD_PATH, UPLOAD_TYPE = "/api/tables", "application/octet-stream"
+UPLOAD_PATH, COHORT_PATH, UPLOAD_TYPE = "/api/tables", "/api/evaluations", "application/octet-stream"
+_FILE_BYTES = {UPLOAD_PATH: limits.UPLOAD_BYTES, COHORT_PATH: limits.COHORT_BYTES}
 # Any port, so that a tunnel works. It is the name that tells a rebound domain from this machine.
 _HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d{1,5})?", re.ASCII)
 _HEADERS = {
@@ -74,8 +75,9 @@ def _check_sender(scope: Scope) -> None:
 
 async def _with_body(scope: Scope, receive: Receive) -> Receive:
     """Reads the body, but no further than its limit."""
-    headers, is_upload = Headers(scope=scope), scope["path"] == UPLOAD_PATH
-    kind, limit = (UPLOAD_TYPE, limits.UPLOAD_BYTES) if is_upload else ("application/json", limits.JSON_BYTES)
+    headers, is_upload = Headers(scope=scope), scope["path"] in _FILE_BYTES
+    kind = UPLOAD_TYPE if is_upload else "application/json"
+    limit = _FILE_BYTES.get(scope["path"], limits.JSON_BYTES)
     # Neither type can be sent by another site's form.
     if headers.get("content-type", "").partition(";")[0].strip().lower() != kind:
         raise Refusal(f"Send this with the Content-Type {kind}.", status=415)

@@ -2,6 +2,11 @@
 
 JSON_BYTES = 200_000
 UPLOAD_BYTES = 1_000_000
+COHORT_BYTES = 5_000_000
+# Firefox waits 5 minutes for an answer.
+EVALUATION_SECONDS = 240
+# Of evaluations, held in memory.
+REPORTS = 5
 NESTING = 8
 ROWS = 300
 # Counting repeats.

@@ -52,6 +52,7 @@ def _offer(model: Model, warnings: Iterable[str], published: bool) -> Offer:
         "published": published,
         "dosable": reason is None,
         "reason": reason,
+        "infused": published and model.drug in _HINTS["infused"],
         "warnings": list(warnings),
         "endpoint": needs.endpoints[0].name,
         "states": [{"name": state.name, "unit": state.unit} for state in needs.states],

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 from kinfold.web import limits
 
 Word = Annotated[str, StringConstraints(min_length=1, max_length=200)]
+Entry = Annotated[Word, StringConstraints(pattern=r"^[^\x00-\x1f]*$")]
 Name = Annotated[
     str,
     StringConstraints(
@@ -96,22 +97,40 @@ class Submission(Document):
     patient: Revision | None = Field(None, description="As it was last read. Without it, a new patient.")
 
 
-class Upload(BaseModel):
+class Reading(BaseModel):
     """How to read a table. Those that the command line has too are spelt as there."""
 
     model_config = ConfigDict(extra="forbid")
 
+    format: Literal["text", "xlsx", "xls", "ods"] = "text"
+    columns: list[Entry] = Field([], max_length=100)
+    levels: list[Entry] = Field([], max_length=100)
+    units: list[Entry] = Field([], max_length=100)
+    model_units: bool = False
+
+
+class Upload(Reading):
     model: Word
     zone: Word
-    format: Literal["text", "xlsx", "xls", "ods"] = "text"
     subject: Word | None = Field(None, description="The ID to take from a table of several patients.")
     start: Clock | None = Field(
         None, description="When the patient's first row was, if the table does not say."
     )
-    columns: list[Word] = Field([], max_length=100)
-    levels: list[Word] = Field([], max_length=100)
-    units: list[Word] = Field([], max_length=100)
-    model_units: bool = False
+
+
+class Cohort(Reading):
+    models: list[Word] = Field(min_length=1, max_length=100, description="Names from /api/models.")
+    target: Entry | None = None
+    within_range: bool = False
+    by: list[Entry] = Field([], max_length=10)
+    where: list[Entry] = Field([], max_length=10)
+    set: list[Entry] = Field([], max_length=100)
+
+
+class Evaluated(BaseModel):
+    id: str = Field(description="Of its report.")
+    result: dict[str, Any] = Field(description="The JSON document of `kinfold evaluate`.")
+    model_warnings: list[str] = Field(description="About the models of --model.")
 
 
 class Table(BaseModel):

@@ -71,7 +71,7 @@ def serve(
             settings = uvicorn.Config(
                 application(Adviser(offers, store, seed, threads)),
                 log_level="critical",
-                lifespan="off",
+                lifespan="on",
                 ws="none",
                 proxy_headers=False,
                 server_header=False,

@@ -22,8 +22,9 @@ from kinfold.web.charting import repeats
 from kinfold.web.clock import instant, naive, wall, zone_of
 from kinfold.web.problems import Refusal
 from kinfold.web.schema import Change, Dose, History, Level, Table, Upload
+from kinfold.web.wording import of_concern
 
-_SUFFIXES = {"text": ".csv", "xlsx": ".xlsx", "xls": ".xls", "ods": ".ods"}
+SUFFIXES = {"text": ".csv", "xlsx": ".xlsx", "xls": ".xls", "ods": ".ods"}
 _BEYOND = "which the form cannot hold. Use kinfold dose."
 Moment = Callable[[float], datetime]
 
@@ -61,7 +62,7 @@ def _chart(content: bytes, upload: Upload, needs: Needs) -> tuple[str, Chart, li
     given = {"columns": upload.columns, "levels": upload.levels, "units": upload.units}
     options = data_options(DataOptions(model_units=upload.model_units), **given)  # type: ignore[arg-type]
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "table" + _SUFFIXES[upload.format])
+        path = Path(folder, "table" + SUFFIXES[upload.format])
         path.write_bytes(content)
         try:
             ward = Ward(path, needs, options)
@@ -74,7 +75,7 @@ def _chart(content: bytes, upload: Upload, needs: Needs) -> tuple[str, Chart, li
             raise
         except InputError as error:
             raise Refusal(str(error).replace(str(path), "The table")) from None
-    notes = [*ward.warnings, *chart.warnings, *chart.events.conversions]
+    notes = [*of_concern(ward.warnings), *chart.warnings, *chart.events.conversions]
     notes = [note.replace(str(path), "the table").replace("give --at", "remove them") for note in notes]
     return subject, chart, list(dict.fromkeys(notes))
 

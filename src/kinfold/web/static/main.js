@@ -1,8 +1,9 @@
 // What is on the screen: which patient, and whether the advice beside the form still belongs to it.
 import { $, $$, box, bullets, button, html, note, replace, small, strong } from "./dom.js";
+import { setUpEvaluation } from "./evaluation.js";
 import { addRow, chosenModel, field, fill, fillCandidates, fillHistory, form, isEmpty, read, refreshLabels } from "./form.js";
 import { call, clearProblemOf, clearProblems, showProblems } from "./requests.js";
-import { showAdvice } from "./result.js";
+import { adviceTime, showAdvice } from "./result.js";
 import { setUpUpload } from "./upload.js";
 import { dated, setValue } from "./values.js";
 
@@ -86,7 +87,7 @@ function showHistory({ id, case: { zone }, recommendations }) {
 }
 
 async function send(path, waiting, then) {
-  if (pending?.asked === epoch) return;
+  if (pending?.asked === epoch && (pending.waiting || !waiting)) return;
   if (pending) {
     // Its answer has the revision that this one must name.
     const waited = epoch;
@@ -97,19 +98,20 @@ async function send(path, waiting, then) {
   const [given, mine] = [read(), open];
   if (waiting) withdraw(waiting);
   const asked = epoch;
-  pending = { asked, answer: call(path, { case: given, patient: mine.patient }) };
+  // The patient is being saved under this name, so it must not be typed over meanwhile.
+  field("name").readOnly = true;
+  pending = { asked, waiting, answer: call(path, { case: given, patient: mine.patient }) };
   try {
     const answer = await pending.answer;
     mine.patient = answer.patient ?? answer;
     if (mine !== open) return;
-    field("name").readOnly = true;
-    setValue(field("name"), given.name);
     if (asked === epoch) {
       unsaved = false;
       $("#saved").textContent = "Saved.";
       then?.(answer, given);
     }
   } catch (error) {
+    if (mine === open) field("name").readOnly = Boolean(mine.patient);
     if (asked !== epoch) return;
     if (waiting) withdraw("There is no advice. See the message in the form.");
     throw error;
@@ -155,6 +157,13 @@ async function listPatients() {
   replace($("#patients ul"), items.map((each) => html("li", {}, each)));
 }
 
+// Both tabs stay in the page, so an evaluation goes on while a patient is dosed.
+function showTab() {
+  const tab = location.hash === "#evaluation" ? location.hash : "#dosing";
+  for (const each of $$("[data-tab]")) each.hidden = each.dataset.tab !== tab;
+  for (const link of $$("nav a")) link.ariaCurrent = link.hash === tab ? "page" : null;
+}
+
 form.addEventListener("input", ({ target }) => {
   if (target.name === "model") chooseModel();
   // The consent was for the values that stood there when it was given.
@@ -166,8 +175,10 @@ form.addEventListener("input", ({ target }) => {
 form.addEventListener("submit", reporting(async (event) => {
   event.preventDefault();
   if (!chosenModel()?.dosable) return;
-  await send("recommendations", "Calculating… The first use of a model takes a few seconds.", (record, given) => {
-    showAdvice(result, record);
+  await send("recommendations?drawn=true", "Calculating… The first use of a model takes a few seconds.", (record, given) => {
+    const [when, off] = [dated(adviceTime(record), given.zone), Math.abs(adviceTime(record) - Date.now())];
+    const notNow = given.at && off > CURRENT_MINUTES * 60e3;
+    showAdvice(result, record, notNow && box("caution", strong("Not for now. "), `This advice is for ${when}. Clear 'Advice for' to get the present one.`));
     lapses = given.at ? Infinity : Date.now() + CURRENT_MINUTES * 60e3;
   });
 }));
@@ -198,6 +209,8 @@ for (const add of $$("[data-add]")) {
   });
 }
 setUpUpload((table, fileName) => {
+  const name = field("name").value.trim();
+  if (name && name !== table.subject && !confirm(`These rows are those of ID ${table.subject}. Is that ${name}?`)) return;
   clearProblems(form, problems);
   fillHistory(table.history);
   field("extrapolate").checked = false;
@@ -205,14 +218,17 @@ setUpUpload((table, fileName) => {
   replace($("#upload-notes"), box("caution", `Filled from ID ${table.subject} in ${fileName}. Check the rows.`, bullets(table.notes)));
   changed();
 });
+addEventListener("hashchange", showTab);
 addEventListener("focus", checkStillCurrent);
 setInterval(checkStillCurrent, 10e3);
 addEventListener("beforeunload", (event) => unsaved && event.preventDefault());
 
 reporting(async () => {
+  showTab();
   withdraw(START);
   const [offered, zones] = await Promise.all([call("models"), call("zones")]);
   models = offered;
+  setUpEvaluation(models);
   const group = (label, members) => members.length > 0 && html("optgroup", { label }, members.map((each) => new Option(each.name)));
   replace(
     field("model"),

@@ -9,10 +9,15 @@ export class Refusal extends Error {
   }
 }
 
-export async function call(path, body) {
+export async function call(path, body, signal) {
   const isFile = body instanceof Blob;
+  // A browser will not read a file that was saved again after it was chosen.
+  if (isFile) body = await body.arrayBuffer().catch(() => {
+    throw new Refusal([{ field: "file", message: "The file has changed or moved since it was chosen. Choose it again." }]);
+  });
   const sent = body && {
     method: "POST",
+    signal,
     headers: { "Content-Type": isFile ? "application/octet-stream" : "application/json" },
     body: isFile ? body : JSON.stringify(body),
   };
@@ -39,7 +44,7 @@ export function showProblems(form, summary, error) {
   clearProblems(form, summary);
   (error.problems ?? [error]).forEach(({ message, field, choices = {} }, count) => {
     const control = controlOf(form, field);
-    if (!control) return summary.append(box("bad", message));
+    if (!control) return summary.append(box("bad lines", message));
     const choose = (value) => () => {
       setValue(control, value);
       control.dispatchEvent(new Event("input", { bubbles: true }));

@@ -5,15 +5,16 @@ import { MEASURES } from "./form.js";
 import { call } from "./requests.js";
 import { CLOCK, DAY, dated, figure, percent, span, unitText } from "./values.js";
 
+export const adviceTime = ({ result, view }) => Date.parse(view.start) + Object.values(result.subjects)[0].at * view.hours * 3600e3;
+
 export function showAdvice(place, record, banner) {
   const { case: given, result, view } = record;
   const [advice] = Object.values(result.subjects);
   const words = wordsFor(record, advice);
   const curve = html("figure", { id: "curve" });
   const failure = html("div", { role: "alert" });
-  // Asking for the report at once has it stored as it is today.
   const report = `recommendations/${record.id}/report`;
-  const print = () => call(report).then(() => printed(`/api/${report}`), (error) => replace(failure, box("bad", error.message)));
+  const print = () => call(report).then(() => curve.isConnected && printed(`/api/${report}`), (error) => replace(failure, box("bad", error.message)));
   const draw = drawer(curve, record, advice, words);
   replace(
     place,
@@ -21,7 +22,7 @@ export function showAdvice(place, record, banner) {
     html(
       "div",
       { class: "heading" },
-      html("h2", {}, `${given.name} `, small(`Advice for ${dated(words.moment(advice.at), given.zone)} · ${given.model} · no. ${record.id}`)),
+      html("h2", {}, `${given.name} `, small(`Advice for ${dated(adviceTime(record), given.zone)} · ${given.model} · no. ${record.id}`)),
       button(print, "Print report"),
     ),
     failure,
@@ -35,7 +36,7 @@ export function showAdvice(place, record, banner) {
     note("Chance that every target is met, that one is missed from below, and that one is exceeded. Exposures are medians with 95% intervals."),
     note(`Covariates used: ${Object.entries(advice.covariates).map(words.covariate).join(", ") || "none"}. Times are in ${given.zone}. kinfold ${record.version}.`),
   );
-  draw(null).then(() => call(report).catch(() => {}));
+  draw(null);
   place.focus({ preventScroll: true });
   place.scrollIntoView({ block: "start" });
 }
@@ -97,7 +98,7 @@ function facts({ next_dose: dose, next_sample: sample, current }, words) {
       "next-dose",
       "Next dose",
       [words.amount(dose.amount), html("br"), words.when(dose.time)],
-      dose.wait ? `In ${words.length(dose.wait)}.` : "Due at the time of the advice.",
+      dose.wait ? `${words.length(dose.wait)} after the time of the advice.` : "Due at the time of the advice.",
       dose.held > 0 && `Held for ${words.length(dose.held)} while the level falls.`,
       dose.loading && "This one dose is larger, as the level is low.",
       dose.time_to_steady_state && `Troughs near steady state ${words.length(dose.time_to_steady_state)} later.`,
@@ -107,6 +108,7 @@ function facts({ next_dose: dose, next_sample: sample, current }, words) {
       "current",
       "Regimen so far",
       words.regimen(current),
+      `Last dose: ${words.when(current.last_dose)}.`,
       `${current.basis[0].toUpperCase()}${current.basis.slice(1)}.`,
       current.probability !== null && `${percent(current.probability)} on target, ${percent(current.below)} below, ${percent(current.above)} above.`,
       `Level at the time of the advice: ${words.spread(current.concentration)} ${words.unit}.`,
