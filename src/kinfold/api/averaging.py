@@ -42,10 +42,11 @@ def gather_all(
 def with_others(origin: Origin, others: Sequence[Inputs], weights: Weighting) -> Origin:
     if not others:
         return origin
-    own = {each.model.name: dict(each.origin(None, None, {}).options) for each in others}
+    own = {f"model {each.model.name}": each.origin(None, None, {}).options for each in others}
+    names = [each.model.name for each in others]
     return replace(
         origin,
-        options={**origin.options, "weights": weights, "average_with": list(own), "of": own},
+        options={**origin.options, "weights": weights, "average_with": names, **own},
         sources={**origin.sources, **{f"model {each.model.name}": each.sources["model"] for each in others}},
     )
 

@@ -119,6 +119,8 @@ def dose(
             progress(done + 1, math.nan)
     said = [[*own.warnings, *each.warnings] for own, each in zip(wards, every, strict=True)]
     warnings = [*_unit_warnings(request, list(conversions)), *warnings_of(every, said)]
+    if gaps := ", ".join(dict.fromkeys(name for each in wards for name in each.gaps)):
+        warnings.append(f"The table's gaps in {gaps} are filled with the patient's last (or first) value.")
     if output is None and len(chosen.endpoints) > 1:
         warnings.insert(
             0, f"The targets are taken to be for {request.output}. For another name, give --output."
@@ -175,6 +177,8 @@ def _unit_warnings(request: Request, conversions: list[str]) -> Iterator[str]:
         for each in request.others
     ):
         yield f"The models differ in their units. Options and results are in those of {request.model.name}."
+    if request.model.time_unit is None:
+        yield "The model has no line such as `time [h]`, so its time is taken to be in hours."
     if "auc24" in request.targets and request.hour != 1:
         yield f"auc24 counts time in hours, though the model's is in {request.model.time_unit}."
     if any(amount.unit for amount in request.amounts) and not all(

@@ -107,7 +107,7 @@ class Individuals(Result):
         from kinfold.report.patients import patients_report
 
         grids = {
-            key: (_facts(patient), [(grid.header, grid.rows) for grid in _grids(patient)])
+            key: (_facts(patient), [(grid.header, grid.rows) for grid in self._grids(key)])
             for key, patient in list(self.subjects.items())[:_MOST_REPORTED]
         }
         return patients_report(
@@ -116,16 +116,20 @@ class Individuals(Result):
 
     @property
     def _averaging(self) -> str:
-        names = ", ".join(self.others)
-        return (
-            f"Predictions are with {names} too, {weighting(self._weighting)}. "
-            f"Parameters are {self.name}'s alone." * bool(names)
-        )
+        if not self._others:
+            return ""
+        names = ", ".join([self.name, *self.others])
+        return f"Predictions are from {names} ({weighting(self._weighting)}). Parameters are never averaged."
+
+    def _grids(self, key: str) -> Iterator[Grid]:
+        every = {self.name: self.subjects, **self.others}
+        for name, subjects in every.items():
+            yield from _grids(subjects[key], f" of {name}" * bool(self._others))
 
     def _summary(self) -> Summary:
         grids = [Grid((), [(self._averaging,)])] if self._others else []
         for key, patient in list(self.subjects.items())[:_MOST_SHOWN]:
-            grids += [Grid((), [(f"ID {key}", _facts(patient))]), *_grids(patient)]
+            grids += [Grid((), [(f"ID {key}", _facts(patient))]), *self._grids(key)]
         if (others := len(self.subjects) - _MOST_SHOWN) > 0:
             grids.append(Grid((), [(f"And {others:,} more: see --out or --json.",)]))
         count, failed = len(self.subjects), len(self._findings.reasons)
@@ -168,7 +172,7 @@ def _facts(patient: Patient) -> str:
     return "; ".join([*facts, *weighed])
 
 
-def _grids(patient: Patient) -> Iterator[Grid]:
+def _grids(patient: Patient, whose: str) -> Iterator[Grid]:
     effects, parameters = [], []
     for row in _rows(patient):
         if "name" not in row:
@@ -202,6 +206,7 @@ def _grids(patient: Patient) -> Iterator[Grid]:
         (_PARAMETER_HEADINGS, parameters),
         (_EFFECT_HEADINGS, effects),
     ]
-    for headings, rows in tables:
+    for (first, *rest), rows in tables:
+        headings = [first + whose * (rows is not predictions), *rest]
         if filled := [k for k, column in enumerate(zip(*rows, strict=True)) if any(column)]:
             yield Grid([headings[k] for k in filled], [[each[k] or "" for k in filled] for each in rows])

@@ -76,12 +76,10 @@ class Ward:
         self.warnings = tuple(self.table.warnings)
         self._clocked = by_the_clock(fields)
         _refuse_unread_columns(fields)
-        if gaps := [
+        # The covariates that some row lacks.
+        self.gaps = [
             need.name for need in needs.covariates if fields.variables[need.name].cells.missing.any()
-        ]:
-            self.warnings += (
-                f"The table's gaps in {', '.join(gaps)} are filled with the patient's last (or first) value.",
-            )
+        ]
         ids, firsts = fields.roles["ID"].cells, first_rows(fields.roles["ID"])
         blocks: dict[str, list[Positions]] = {}
         for first, length in zip(firsts.tolist(), lengths(firsts, len(self.table)).tolist(), strict=True):

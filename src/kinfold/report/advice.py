@@ -93,6 +93,11 @@ def cautions(advice: Advice) -> list[str]:
 
 
 def leading(advice: Advice, count: int) -> list[Regimen]:
+    """Where more drug is always more probable, the highest doses are not the ones to show."""
+    if lowest := advice.lowest:
+        enough = (each for each in advice.regimens if each.daily >= lowest.daily)
+        first = advice.best if advice.recommended else lowest
+        return sorted(enough, key=lambda r: (r is not first, r.daily, -r.probability))[:count]
     return sorted(
         advice.regimens, key=lambda r: (r is not advice.best, -round(r.probability, 9), r.daily, r.amount)
     )[:count]
@@ -101,7 +106,11 @@ def leading(advice: Advice, count: int) -> list[Regimen]:
 def regimen_table(
     request: Request, advice: Advice, regimens: Sequence[Regimen]
 ) -> tuple[list[str], list[list[str]]]:
-    first = "Most probable" if advice.recommended else "Candidates, none recommended"
+    first = (
+        ("Candidates" if advice.lowest else "Most probable")
+        if advice.recommended
+        else "Candidates, none recommended"
+    )
     rows = [
         [
             request.regimen(each, advice.into),

@@ -171,3 +171,12 @@ def test_a_column_that_the_models_read_in_different_units_is_refused(other, colu
 def test_what_cannot_be_averaged_is_refused(model, options, message):
     with pytest.raises(kinfold.InputError, match=message):
         dosed(chart(), model, **options)
+
+
+def test_a_saturable_model_mixes_with_a_linear_one():
+    saturable = variant("saturable", ("cl / v * central", "cl / v * central / (1 + conc / 200 [mg/L])"))
+    asked = {"amounts": "750,1000", "intervals": "12,24"}
+    both = advised(chart(LEVELS), SLOW, average_with=saturable, **asked)
+    alone = [advised(chart(LEVELS), model, **asked).regimens for model in (SLOW, saturable)]
+    expected = np.array([*both.weights.values()]) @ [[r.probability for r in own] for own in alone]
+    assert [r.probability for r in both.regimens] == pytest.approx(expected, abs=3e-4)

@@ -146,3 +146,31 @@ def test_the_next_sample_does_not_repeat_the_last_level():
         table, target="trough=8..16", amounts=1000, intervals=12, set={"sd": 0.5}, min_probability=0.1
     )
     assert advice.next_sample.time > advice.next_dose.time
+
+
+def test_a_running_infusion_that_is_too_much_is_named():
+    table = chart([(30, 40.0)], doses=(0, 24), amount=3000)
+    result = dosed(table.assign(DUR=table["DUR"] * 24), intervals=24)
+    advice = result.subjects["A"]
+    assert kinds(advice)["running"].details["left"] == 18
+    assert advice.next_dose.time >= 48 and "still to run" in repr(result)
+
+
+def test_a_dose_that_is_charted_twice_is_named():
+    assert "charted twice" in kinds(advised(chart(doses=(0, 12, 12, 24))))["dose"].message
+
+
+def test_a_baseline_below_the_limit_changes_nothing():
+    table = chart_of(4)
+    baseline = pd.DataFrame({"ID": ["A"], "TIME": [-1.0], "DV": ["<1"], "WT": [70.0]})
+    advice = advised(pd.concat([baseline, table], ignore_index=True))
+    assert advice.recommended and "level" not in kinds(advice)
+    assert advice.best.probability == pytest.approx(advised(table).best.probability, abs=0.002)
+
+
+def test_a_model_without_a_unit_of_time_is_said_to_be_in_hours():
+    model = kinfold.parse_model(
+        "random eta ~ normal(sd=0.3)\nstate a\nflow a -> out : 0.08 * exp(eta) * a\n"
+        "observe conc = a / 50 ~ normal(sd=1)"
+    )
+    assert any("taken to be in hours" in each for each in dosed(chart(), model).warnings)

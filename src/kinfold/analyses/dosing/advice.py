@@ -50,6 +50,7 @@ def advise(charts: Sequence[Chart], request: Request, machine: jit.Machine) -> t
         *checks.change_guards(request, best, present, chart.now, into),
         *checks.candidate_guards(request, best, lowest, regimens, into),
         *chart_guards.dose_guards(request, chart, given, present, best),
+        *chart_guards.running_guards(request, chart, given, current),
     ]
     shortfall, plan = checks.shortfall(request, best, regimens), None
     if not shortfall and not any(guard.objects for guard in guards):

@@ -1,10 +1,11 @@
 """What in a patient's doses and covariates should be checked before the advice is followed."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 
-from kinfold.analyses.dosing.records import Guard, Regimen
+from kinfold.analyses.dosing.records import Current, Guard, Regimen
 from kinfold.analyses.dosing.regimens import Given, Present
 from kinfold.analyses.dosing.request import Request, number
 from kinfold.data.ward import Chart
@@ -16,6 +17,7 @@ _OVERDUE = 1.5
 _UNSTABLE, _UNSTABLE_HOURS = 1.5, 168
 # More than a loading dose, and less than a slipped decimal point.
 _ODD_DOSE = 5
+_LONG_HOURS, _RUNNING_HOURS = 6, 2
 
 
 def covariate_guards(request: Request, chart: Chart, interval: float) -> Iterator[Guard]:
@@ -45,6 +47,17 @@ def covariate_guards(request: Request, chart: Chart, interval: float) -> Iterato
                 yield Guard("unstable", False, message, {"name": need.name, "from": furthest, "to": latest})
 
 
+def running_guards(request: Request, chart: Chart, given: Given, current: Current | None) -> Iterator[Guard]:
+    """The next dose waits for an infusion's end, which must not be read as advice to let it run."""
+    left = float(given.ends.max(initial=-np.inf)) - chart.now
+    if current and left > _RUNNING_HOURS * request.hour and (current.above or 0) > 0.5:
+        message = (
+            f"An infusion has {request.span(left)} still to run, and is probably too much. The advice takes "
+            "it to run to its end. If you stop it, shorten its row and ask again."
+        )
+        yield Guard("running", False, message, {"left": left})
+
+
 def dose_guards(
     request: Request, chart: Chart, given: Given, present: Present | None, best: Regimen
 ) -> Iterator[Guard]:
@@ -56,14 +69,16 @@ def dose_guards(
             "given since; if any was, add it."
         )
         yield Guard("overdue", False, message, {"since": since})
+    rows = Counter(zip(given.times.tolist(), given.amounts.tolist(), given.routes, strict=True))
+    for time, amount, _ in [row for row, count in rows.items() if count > 1][-1:]:
+        message = (
+            f"{_dose(request, chart, present, time, amount)} is charted twice, and counts twice. Check it."
+        )
+        yield Guard("dose", False, message, {"time": time, "amount": amount})
     # A bolus and the day-long infusion after it are not alike.
-    kinds = [(route.state, route.infusion > 6 * request.hour) for route in given.routes]
+    kinds = [(route.state, route.infusion > _LONG_HOURS * request.hour) for route in given.routes]
     alike = np.array([kind == kinds[-1] for kind in kinds])
-    amounts, times, state = (
-        given.amounts[alike],
-        given.times[alike],
-        request.model.states[present.route.state],
-    )
+    amounts, times = given.amounts[alike], given.times[alike]
     # A single dose can only be held against the regimen, and the change guard speaks if it is small.
     single = len(amounts) == 1
     usual = best.amount if single else float(np.quantile(amounts, 0.5, method="lower"))
@@ -71,8 +86,12 @@ def dose_guards(
     if ratios[odd := int(ratios.argmax())] > _ODD_DOSE and (best.probability >= 0.01 or not single):
         amount, time = float(amounts[odd]), float(times[odd])
         message = (
-            f"The dose of {request.amount(amount, state.name)} at {chart.text(time) or f'time {time:g}'} is "
-            f"{number(amount / usual)} times {'the most probable' if single else 'the usual'} amount. "
-            "Check it: the advice takes it as given."
+            f"{_dose(request, chart, present, time, amount)} is {number(amount / usual)} times "
+            f"{'the most probable' if single else 'the usual'} amount. Check it, as the advice counts on it."
         )
         yield Guard("dose", False, message, {"time": time, "amount": amount})
+
+
+def _dose(request: Request, chart: Chart, present: Present, time: float, amount: float) -> str:
+    into = request.model.states[present.route.state].name
+    return f"The dose of {request.amount(amount, into)} at {chart.text(time) or f'time {time:g}'}"

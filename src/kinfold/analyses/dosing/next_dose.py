@@ -49,7 +49,9 @@ def earliest_start(outlook: Outlook, given: Given, present: Present | None, inte
     if present is None:
         return outlook.timeline.now
     return max(
-        outlook.timeline.now, given.ends.max(), present.last + min(interval, present.interval or interval)
+        outlook.timeline.now,
+        float(given.ends.max()),
+        present.last + min(interval, present.interval or interval),
     )
 
 

@@ -48,12 +48,13 @@ class _Predictions:
     def tails(self, factor: float = 1.0) -> Floats:
         """(2, levels, draws): the chance of a value as low as each level times `factor`, and as high."""
         lower, upper = (np.asarray(self.bounds[end]) for end in ("lower", "upper"))
-        logged, open_end = self.patients.engine.logged, np.full(len(lower), np.inf)
+        logged = self.patients.engine.logged
         lower, upper = (np.where(logged, end + np.log(factor), end * factor) for end in (lower, upper))
-        low = np.exp(-self._deviances(lower=-open_end, upper=np.minimum(upper, 1e150)) / 2)
+        # A level that is open on one side keeps its own bounds there: one that fails spoils all after it.
+        low = np.exp(-self._deviances(lower=np.where(np.isinf(upper), lower, -np.inf), upper=upper) / 2)
         if (lower == upper).all():
             return np.array([low, 1 - low])
-        high = np.exp(-self._deviances(lower=np.maximum(lower, -1e150), upper=open_end) / 2)
+        high = np.exp(-self._deviances(lower=lower, upper=np.where(np.isinf(lower), upper, np.inf)) / 2)
         return np.array(
             [np.where(np.isinf(upper)[:, None], 1, low), np.where(np.isinf(lower)[:, None], 1, high)]
         )
