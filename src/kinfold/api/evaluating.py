@@ -9,6 +9,7 @@ from typing import get_args
 
 import numpy as np
 
+from kinfold.analyses.evaluation.accuracy import unlogged
 from kinfold.analyses.evaluation.appraisal import Request, try_model
 from kinfold.analyses.evaluation.cohort import Cohort, subgroups, table_levels
 from kinfold.analyses.evaluation.comparison import Comparison, compare
@@ -18,6 +19,7 @@ from kinfold.api.evaluation_inputs import (
     Candidate,
     covariate_names,
     gather_each,
+    level_logarithm,
     level_unit,
     read_each,
     read_target,
@@ -27,6 +29,7 @@ from kinfold.api.fitting import Progress
 from kinfold.api.folders import FITTED
 from kinfold.api.inputs import SEED, Additions, Codes, DataLike, Names, gather, listed, whole
 from kinfold.api.models import ModelLike, Settings
+from kinfold.api.overlap import was_fitted_to
 from kinfold.api.results import Contents, PathName
 from kinfold.data.options import Pairs
 from kinfold.data.table import counted
@@ -120,10 +123,11 @@ def evaluate(
     if out is not None:
         contents.destination(out, force, origin)
 
-    trials = {}
+    trials, written = {}, dict(zip(every, given, strict=True))
     for done, (name, each) in enumerate(read.items(), 1):
         try:
-            trials[name] = try_model(each.model, each.events, cohort, request, each.lacking)
+            trial = try_model(each.model, each.events, cohort, request, each.lacking)
+            trials[name] = replace(trial, familiar=was_fitted_to(written[name], each.inputs, each.events))
         except KinfoldError as error:
             reasons[name] = str(error)
         if progress:
@@ -168,6 +172,7 @@ def _cohort(candidate: Candidate, by: list[str], target: str | Sequence[float | 
         patient=events.schedule.subject_of(events.schedule.observations.step),
         ids=events.schedule.subjects,
         unit=unit,
+        logarithm=level_logarithm(candidate),
         groups={column: subgroups(events, str(column)) for column in by},
         target=None if target is None else read_target(target, unit),
         seed=candidate.inputs.seed,
@@ -202,10 +207,24 @@ def _warnings(
                 said.setdefault(sentence, []).append(name)
     for sentence, names in said.items():
         yield sentence if len(names) == len(comparison.trials) else f"{', '.join(names)}: {sentence}"
-    levels = comparison.cohort.levels
+    if len(drugs := {drug.casefold() for name in comparison.trials if (drug := read[name].model.drug)}) > 1:
+        yield f"The models are for different drugs ({', '.join(sorted(drugs))}). Keep those for the table's."
+    cohort, levels = comparison.cohort, comparison.cohort.levels
+    values = unlogged(levels.value, cohort.logarithm)
+    if cohort.logarithm:
+        yield "DV is logged. Relative errors and --target are for the level itself; ME is on DV's scale."
+    ends = unlogged(np.array(levels.intervals()), cohort.logarithm)
+    if cohort.target and (ends.max() < cohort.target[0] or ends.min() > cohort.target[1]):
+        yield (
+            f"The levels run from {values.min():g} to {values.max():g}, all on one side of the target, "
+            "so the share of right decisions says little. Check the unit of --target."
+        )
     if censored := int(np.count_nonzero(levels.censoring)):
-        yield f"Prediction errors leave out {counted(censored, 'censored level')}; scores and tests do not."
-    if low := int(((levels.value <= 0) & (levels.censoring == 0)).sum()):
+        yield (
+            f"Prediction errors leave out {counted(censored, 'censored level')}; scores, tests and the "
+            "verdict on bias do not."
+        )
+    if low := int(((values <= 0) & (levels.censoring == 0)).sum()):
         yield (
             f"Relative errors leave out {counted(low, 'level')} of 0 or less. If they were below the assay's "
             "limit, mark them with CENS."

@@ -1,5 +1,6 @@
 """One table read for many models. What only one of them cannot read stops only that one."""
 
+import itertools
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -8,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from kinfold.analyses.evaluation.cohort import level_rows
+from kinfold.analyses.evaluation.cohort import level_rows, table_levels
 from kinfold.api.caveats import caveat_text, require_known
 from kinfold.api.inputs import DataLike, Inputs, listed
 from kinfold.api.models import ModelLike, find_model
 from kinfold.data import Events
 from kinfold.data.headers import name_and_unit
+from kinfold.diagnostics.definitions import logarithm_factor
 from kinfold.errors import InputError
 from kinfold.model import Model
 from kinfold.model.faults import suggestion
@@ -102,6 +104,7 @@ def read_each(data: DataLike, every: Mapping[str, Inputs]) -> tuple[dict[str, Ca
             model, inputs, events, _scoped_advice(caveat_text(model, unknown), name) or None
         )
     _require_one_unit(read)
+    _require_same_levels(read)
     return read, reasons
 
 
@@ -161,6 +164,32 @@ def _require_one_unit(read: Mapping[str, Candidate]) -> None:
                     )
 
 
+def _require_same_levels(read: Mapping[str, Candidate]) -> None:
+    """Densities of different numbers, such as a level and its logarithm, cannot be compared."""
+    for (other, before), (name, own) in itertools.pairwise(read.items()):
+        if level_logarithm(own) != level_logarithm(before):
+            raise InputError(
+                f"{other} and {name} observe the level on different scales, so their scores cannot be "
+                "compared. Write the logged one with `~ lognormal(sd=...)`, and give DV unlogged."
+            )
+        one, two = table_levels(own.events), table_levels(before.events)
+        if not (
+            np.allclose(one.intervals(), two.intervals(), rtol=1e-9, atol=0)
+            and np.array_equal(own.events.schedule.subjects, before.events.schedule.subjects)
+        ):
+            raise InputError(
+                f"{other} and {name} read different levels or patients, so their scores cannot be compared. "
+                "Give them the same columns for ID, DV and CENS; units are converted for each."
+            )
+    stated = [(name, unit) for name, own in read.items() if (unit := level_unit(own))]
+    for (other, its), (name, unit) in itertools.pairwise(stated):
+        if not _alike(unit, its):
+            raise InputError(
+                f"{other} would take DV to be in {its}, and {name} in {unit}. Give all the table's own unit, "
+                f"as in --unit DV={its}."
+            )
+
+
 def _quantities(candidate: Candidate) -> Iterator[tuple[str, str | None, Any]]:
     model, schedule = candidate.model, candidate.events.schedule
     yield "TIME", model.time_unit, schedule.time
@@ -176,6 +205,11 @@ def _alike(unit: str, other: str) -> bool:
         return math.isclose(conversion(unit, other), 1)
     except InputError:
         return False
+
+
+def level_logarithm(candidate: Candidate) -> float | None:
+    equations, levels = candidate.model.equations, candidate.events.schedule.observations
+    return logarithm_factor(equations, equations.endpoints[levels.endpoint[0]].prediction)
 
 
 def level_unit(candidate: Candidate) -> str | None:

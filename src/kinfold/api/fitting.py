@@ -11,6 +11,7 @@ from kinfold.api.fit_result import Fit
 from kinfold.api.folders import FITTED, INFERENCE_DATA, POSTERIOR
 from kinfold.api.inputs import SEED, Additions, Codes, DataLike, Names, gather, listed
 from kinfold.api.models import ModelLike, Settings, find_model, started_from
+from kinfold.api.overlap import was_fitted_to
 from kinfold.api.results import Contents, PathName
 from kinfold.api.sampler_options import sampler_options
 from kinfold.data.options import Pairs
@@ -105,6 +106,10 @@ def fit(
     if use_priors and not sampling and not any(parameter.prior for parameter in initial.parameters):
         warnings.append("The model has no priors, so --use-priors changes nothing.")
     events = inputs.read(data, scored=True)
+    if prior_from is not None and was_fitted_to(prior_from, inputs, events):
+        warnings.append(
+            "--prior-from is a fit of these rows, which now count twice: standard errors are too small."
+        )
     if dose_normalised and not events.schedule.doses.amount.any():
         raise InputError(f"{events.name} has no doses to divide by. Drop --dose-normalised.")
     covariance = covariance or "sandwich"

@@ -18,6 +18,9 @@ def bin_starts(times: Floats) -> list[int]:
     Equal counts alone would cut through the cluster around a nominal time. This is k-means, solved exactly,
     on two axes: the rank, and a logarithm that stretches the early times, where the curve moves fastest.
     """
+    # Times after dose that are equal on paper differ by rounding, as 11 hours do when counted in days.
+    apart = np.append(True, np.diff(times) > 1e-9 * abs(times).max())
+    times = times[apart][apart.cumsum() - 1]
     elapsed, count = times - times[0], len(times)
     if not elapsed[-1]:
         return [0]

@@ -23,16 +23,19 @@ class Definition:
 
 def static_definitions(model: Model) -> tuple[Definition, ...]:
     nodes = model.equations.nodes
-    declared = {each.name for group in (model.parameters, model.effects, model.covariates) for each in group}
+    parameters = {each.name for each in model.parameters}
+    inputs = {each.name for group in (model.effects, model.covariates) for each in group}
     found = []
     for name, node in model.nodes_by_name.items():
         sources = [nodes[source] for source in closure(nodes, [node])]
-        if name not in declared and not any(source.operation in _MOVING for source in sources):
+        if name not in inputs and not any(source.operation in _MOVING for source in sources):
             reads = (
                 frozenset(int(source.constant) for source in sources if source.operation == kind)
                 for kind in ("parameter", "effect", "covariate")
             )
-            found.append(Definition(name, node, *reads))
+            # A param counts once a random effect is `on` it.
+            if (definition := Definition(name, node, *reads)).effects or name not in parameters:
+                found.append(definition)
     return tuple(found)
 
 

@@ -130,7 +130,7 @@ def _against_levels(
     caption: str,
 ) -> Gallery:
     levels, unit, panels = comparison.cohort.levels, comparison.cohort.unit, []
-    log = bool(np.mean(levels.value > 0) > 0.9)
+    log = not comparison.cohort.logarithm and bool(np.mean(levels.value > 0) > 0.9)
     floor = np.quantile(levels.value[levels.value > 0], 0.02) / 3 if log else -np.inf
     reach = [1 / 2, 2] if log else [1, 1]
     up = spanning(with_unit("Level", unit), np.outer(levels.value[levels.value > floor], reach), log=log)

@@ -44,11 +44,21 @@ class Errors(Record):
     t_p_value: float
 
 
-def prediction_errors(level: Floats, predicted: Floats, patient: Indices, seed: int) -> Errors:
+def unlogged(values: Floats, logarithm: float | None) -> Floats:
+    """`logarithm` is as `logarithm_factor` gives it."""
+    return np.exp(np.minimum(values / logarithm, 100)) if logarithm else values
+
+
+def prediction_errors(
+    level: Floats, predicted: Floats, patient: Indices, seed: int, logarithm: float | None = None
+) -> Errors:
+    """A share of a logarithm depends on the unit, so relative errors are always those of the level itself."""
     from scipy.special import stdtr
 
-    error, positive = predicted - level, level > 0
-    relative, owner = -100 * error[positive] / level[positive], patient[positive]
+    error, actual = predicted - level, unlogged(level, logarithm)
+    positive = actual > 0
+    relative = 100 * (actual - unlogged(predicted, logarithm))[positive] / actual[positive]
+    owner = patient[positive]
     found = {
         "me": (mean_over(error, patient, seed), _by_student(error)),
         "mpe": (mean_over(relative, owner, seed), _by_student(relative)),

@@ -105,6 +105,8 @@ class Trial:
     forecasts: Forecasts | None
     reason: str | None
     outside: Outside
+    # The model was fitted to this very table.
+    familiar: bool = False
 
     @cached_property
     def levels(self) -> Indices:
@@ -147,6 +149,8 @@ class Trial:
         }
 
     def warnings(self, rules: Rules) -> Iterator[str]:
+        if self.familiar:
+            yield "The model was fitted to these patients, which flatters it. Judge it on others."
         if self.forecasts:
             yield from self.checks.gaps()
             fitted = self.checks.fitted

@@ -28,6 +28,8 @@ class Cohort:
     patient: Indices
     ids: tuple[str, ...]
     unit: str | None
+    # Where DV is logged, as `logarithm_factor` gives it. `target` is never logged.
+    logarithm: float | None
     # By column and then by group.
     groups: Mapping[str, Mapping[str, Flags]]
     target: tuple[float, float] | None

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kinfold.analyses.evaluation.accuracy import Ends, Errors, mean_over, prediction_errors
+from kinfold.analyses.evaluation.accuracy import Ends, Errors, mean_over, prediction_errors, unlogged
 from kinfold.analyses.evaluation.cohort import Cohort
 from kinfold.analyses.evaluation.cuts import chosen_levels
 from kinfold.analyses.evaluation.forecasts import INTERVAL, Forecasts
@@ -58,7 +58,9 @@ class Performance(Accuracy):
 def errors_at(cohort: Cohort, levels: Indices, predicted: Floats) -> Errors:
     kept = (cohort.levels.censoring[levels] == 0) & np.isfinite(predicted)
     own = levels[kept]
-    return prediction_errors(cohort.levels.value[own], predicted[kept], cohort.patient[own], cohort.seed)
+    return prediction_errors(
+        cohort.levels.value[own], predicted[kept], cohort.patient[own], cohort.seed, cohort.logarithm
+    )
 
 
 def performance(cohort: Cohort, forecasts: Forecasts, typical: Floats | None = None) -> Performance:
@@ -76,7 +78,8 @@ def performance(cohort: Cohort, forecasts: Forecasts, typical: Floats | None = N
         for count in np.unique(used[telling]).tolist()
     }
     later, levels = horizons["1"], cohort.at(forecasts.row[step & (used > 0)])
-    faults = _shortcomings(later, by_levels.get("0"), of(step))
+    first, after = (_with_censored(cohort, forecasts.chosen(telling & own)) for own in (used == 0, used > 0))
+    faults = _shortcomings(first, after, later, of(step))
     return Performance(
         **later,
         score=float(forecasts.score[step].mean()) if step.any() else np.nan,
@@ -107,10 +110,9 @@ def accuracy(cohort: Cohort, forecasts: Forecasts) -> Accuracy:
         # A censored level lies strictly beyond its limit. It counts where that settles its side.
         least, most = own.intervals()
         nudge = 1e-9 * abs(own.value) * own.censoring
-        point, first, last = (
-            (values >= cohort.target[0]).astype(int) + (values > cohort.target[1])
-            for values in (forecasts.point, least - np.minimum(nudge, 0), most - np.maximum(nudge, 0))
-        )
+        ends = forecasts.point, least - np.minimum(nudge, 0), most - np.maximum(nudge, 0)
+        values = unlogged(np.array(ends), cohort.logarithm)
+        point, first, last = (values >= cohort.target[0]).astype(int) + (values > cohort.target[1])
         decisions = share((point == first).astype(float), first == last)
     return Accuracy(**errors_at(cohort, levels, forecasts.point), coverage=share(inside), decisions=decisions)
 
@@ -119,17 +121,36 @@ def bias_text(mdpe: float) -> str:
     return f"{abs(mdpe):.0f}% too {'low' if mdpe > 0 else 'high'}"
 
 
-def _shortcomings(later: Accuracy, first: Accuracy | None, every: Accuracy) -> list[str]:
+def _with_censored(cohort: Cohort, forecasts: Forecasts) -> Errors:
+    """For judging bias. Without the levels below a limit, even the true model forecasts too low.
+
+    A forecast within a censored level's range is right. For another, the level stands at the median of the
+    forecast's distribution within that range, or else at the nearer end.
+    """
+    levels = cohort.at(forecasts.row)
+    least, most = chosen_levels(cohort.levels, levels).intervals()
+    if not cohort.logarithm:
+        # A level of 0 or less would have no relative error.
+        least = np.where((least <= 0) & (most > 0), most / 100, least)
+    quantiles = forecasts.quantiles
+    below, through = (quantiles < least[:, None]).sum(1), (quantiles <= most[:, None]).sum(1)
+    middle = np.minimum((below + through) // 2, quantiles.shape[1] - 1)
+    values = np.clip(quantiles[np.arange(len(levels)), middle], least, most)
+    values = np.where((least <= forecasts.point) & (forecasts.point <= most), forecasts.point, values)
+    return prediction_errors(values, forecasts.point, cohort.patient[levels], cohort.seed, cohort.logarithm)
+
+
+def _shortcomings(first: Errors, after: Errors, later: Accuracy, every: Accuracy) -> list[str]:
+    """`after` is `later` with its censored levels."""
     found = []
-    if first and first.patients >= FEWEST_PATIENTS:
+    if first.patients >= FEWEST_PATIENTS:
         lower, upper = first.intervals["mdpe"]
         if abs(first.mdpe) > MOST_BIAS and lower * upper > 0:
             found.append(f"before any level, its forecasts are typically {bias_text(first.mdpe)}")
-    if later.patients >= FEWEST_PATIENTS:
-        if abs(later.mdpe) > MOST_BIAS:
-            found.append(f"after a level, its forecasts are typically {bias_text(later.mdpe)}")
-        if later.mdape > MOST_IMPRECISION:
-            found.append(f"after a level, half of its forecasts miss by more than {later.mdape:.0f}%")
+    if after.patients >= FEWEST_PATIENTS and abs(after.mdpe) > MOST_BIAS:
+        found.append(f"after a level, its forecasts are typically {bias_text(after.mdpe)}")
+    if later.patients >= FEWEST_PATIENTS and later.mdape > MOST_IMPRECISION:
+        found.append(f"after a level, half of its forecasts miss by more than {later.mdape:.0f}%")
     coverage = min(
         (each.coverage.share for each in (later, every) if each.patients >= FEWEST_PATIENTS), default=1
     )

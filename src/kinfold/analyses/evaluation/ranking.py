@@ -15,6 +15,9 @@ from kinfold.record import Record
 
 # With fewer, even patients who all agree could do so by chance more than once in 20.
 _FEWEST_TO_TELL = 6
+# The draws behind a score are no more accurate, and a level 0.1% more probable decides nothing.
+_LEAST_DIFFERENCE = 1e-3
+_VERDICTS = {True: ", and is adequate", False: ", and is not adequate", None: ""}
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +52,7 @@ def standing(cohort: Cohort, own: Forecasts, first: Forecasts) -> Standing:
     score, *ends = mean_over(own.score[step], patient, cohort.seed)
     difference, lower, upper = mean_over((own.score - first.score)[step], patient, cohort.seed)
     count = len(np.unique(patient))
-    tied = count < _FEWEST_TO_TELL or lower - 1e-9 <= 0 <= upper + 1e-9
+    tied = count < _FEWEST_TO_TELL or abs(difference) < _LEAST_DIFFERENCE or lower <= 0 <= upper
     return Standing(score, (ends[0], ends[1]), difference, (lower, upper), tied, count, len(patient))
 
 
@@ -83,7 +86,7 @@ def conclusion(
     else:
         yield (
             f"There are too few levels to say whether a model is adequate: that takes {FEWEST_PATIENTS} "
-            f"patients with two or more.{f' On {basis}, {first} forecasts best.' if others else ''}"
+            f"patients with two or more measured.{f' On {basis}, {first} forecasts best.' if others else ''}"
         )
     if adequate:
         decided = record.decisions and record.decisions.count
@@ -97,12 +100,19 @@ def conclusion(
         yield f"These levels cannot tell {', '.join(tied)} from {first}."
     elif others:
         yield f"Every other ranked model forecasts clearly worse than {first}."
-    for method in methods.values():
-        if method.standing.difference > 0 and not method.standing.tied:
-            fit = {True: ", and is adequate", False: ", but is not adequate", None: ""}[
-                method.forecast.adequate
-            ]
-            yield f"{method.description} forecasts clearly better than {first}{fit}."
+    if familiar := [name for name in scores if trials[name].familiar]:
+        yield f"This is no fair test of {', '.join(familiar)}, whose values were fitted to these patients."
+    for name, method in methods.items():
+        own, fit = method.standing, _VERDICTS[method.forecast.adequate]
+        # It was asked for, or it is news.
+        if (
+            name == "reestimated"
+            or (not own.tied and own.difference > 0)
+            or (method.forecast.adequate and not adequate)
+        ):
+            how = "better" if own.difference > 0 else "worse"
+            verb = "cannot be told from" if own.tied else f"forecasts clearly {how} than"
+            yield f"{method.description} {verb} {first}{fit}."
     if adequate:
         yield from _cautions(chosen, trials[chosen])
     elif faults and "reestimated" not in methods:
