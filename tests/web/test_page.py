@@ -125,6 +125,7 @@ def test_the_pharmacists_path(page, server, expected):
     field(page, "levels.0.value").fill("114")
     expect(page.locator("#result")).to_have_text("The inputs have changed. Calculate again.")
     expect(calculate(page)).to_contain_text("No recommendation")
+    expect(page.locator(".verdict")).to_contain_text("The present regimen is probably too high")
     expect(page.locator("#result .guards").first).to_contain_text("114 mg/L (level row 1) is too high")
     expect(page.locator("#next-dose")).to_have_count(0)
 
@@ -311,7 +312,8 @@ def test_a_cohort_is_evaluated(page, cohort):
     conclusion = place.locator(".verdict").inner_text()
     for width in (1440, 1280, 768):
         page.set_viewport_size({"width": width, "height": 900})
-        assert page.locator("html").evaluate("e => e.scrollWidth <= e.clientWidth")
+        for each in (page.locator("html"), place.locator(".scroll")):
+            assert each.evaluate("e => e.scrollWidth <= e.clientWidth")
     with page.expect_popup() as opened:
         page.get_by_role("link", name="Open the full report").click()
     expect(opened.value.locator("header")).to_contain_text(conclusion)

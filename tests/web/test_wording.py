@@ -29,6 +29,11 @@ def test_a_slip_of_unit_is_named_first(client, case, value, unit, other, extrapo
     assert first.startswith(f"Serum creatinine was entered as {value} {unit}. Is it {value} {other}?")
 
 
+def test_the_report_heads_with_an_excess(client, case):
+    case["levels"][0]["value"] = 114
+    assert "No recommendation. The present regimen is probably too high." in advise(client, case)[1]
+
+
 def test_a_bolus_of_vancomycin_is_questioned(client, case):
     case["doses"][0]["infusion"] = 0
     given, coming = advise(client, case | {"infusion": None})[0]["cautions"]

@@ -71,18 +71,19 @@ class Adviser:
         if result.unusable:
             raise Refusal(shown.reason or "", field_in(advice.reason or "", fields))
         hours = conversion(result.units["time"], "h")
+        notes = [
+            *bolus_notes(advice, case, offer),
+            *cautions(shown),
+            *clock_notes(advice, chart.rows[0].time, hours, zone),
+            *chart.notes,
+            *offer.description["warnings"],
+            *of_concern(result.warnings),
+        ]
         view = {
             "model": offer.description,
             "headline": _headline(advice, state, hours),
-            "objections": objections(shown),
-            "cautions": [
-                *bolus_notes(advice, case, offer),
-                *cautions(shown),
-                *clock_notes(advice, chart.rows[0].time, hours, zone),
-                *chart.notes,
-                *offer.description["warnings"],
-                *of_concern(result.warnings),
-            ],
+            "objections": [on_the_wall(each, zone) for each in objections(shown)],
+            "cautions": [on_the_wall(each, zone) for each in notes],
             # The instant of the model's time 0, and the hours in its unit.
             "start": chart.rows[0].time.isoformat(),
             "hours": hours,
@@ -145,8 +146,13 @@ def _report(result: Dosing, record: Mapping[str, Any]) -> str:
     """That of `dose`, with the sentences that the page showed."""
     ((subject, advice),) = result.subjects.items()
     view, zone = record["view"], zone_of(record["case"]["zone"])
-    guards = [Guard("page", True, each) for each in view["objections"]]
-    shown = replace(advice, guards=guards, reason=None, warnings=view["cautions"])
+    kinds = {guard.message: guard.kind for guard in reworded(advice, subject, view["fields"]).guards}
+    guards = [
+        Guard(kinds.get(text, "page"), objects, text)
+        for objects, texts in ((True, view["objections"]), (False, view["cautions"]))
+        for text in texts
+    ]
+    shown = replace(advice, guards=guards, reason=None, warnings=[])
     made = datetime.fromisoformat(record["created"]).astimezone(zone)
     footnotes = [
         f"Record no. {record['id']}, made {made:%Y-%m-%d %H:%M}. Times are in {zone}.",

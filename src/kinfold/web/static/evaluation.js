@@ -5,7 +5,7 @@ import { reading } from "./upload.js";
 
 const [form, place] = [$("#cohort"), $("#evaluated")];
 const START = "The ranking appears here once you have chosen a table and models.";
-const VERDICTS = { true: "yes", false: "no", null: "too few patients" };
+const VERDICTS = { true: "yes", false: "no", null: "too few" };
 // Of the evaluation that is under way.
 let running = null;
 

@@ -69,7 +69,8 @@ function verdict({ view }, advice, words) {
   const { best, levels } = advice;
   const basis = levels ? `from ${levels} level${levels > 1 ? "s" : ""}` : "from the population alone, with no level yet";
   if (!advice.recommended) {
-    return box("bad verdict", html("h3", {}, view.headline), html("p", {}, `The target was ${words.targets}. The figures below are not advice.`));
+    const excess = advice.guards.some(({ kind }) => kind === "excess") && strong("The present regimen is probably too high. ");
+    return box("bad verdict", html("h3", {}, view.headline), html("p", {}, excess, `The target was ${words.targets}. The figures below are not advice.`));
   }
   const route = advice.infusion
     ? `Each dose infused${view.model.published ? "" : ` into ${advice.into}`} over ${words.length(advice.infusion)}.`
