@@ -46,42 +46,48 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from kinfold.api import (
-        BayesianFit,
-        Check,
-        Demo,
-        Dosing,
-        Evaluation,
-        Fit,
-        Individuals,
-        Library,
-        Model,
-        Reduction,
-        Scaling,
-        Sensitivity,
-        Simulation,
-        check,
-        demo,
-        dose,
-        evaluate,
-        fit,
-        individual,
-        library,
-        lump,
-        parse_model,
-        read_model,
-        scale,
-        sensitivity,
-        simulate,
-        virtual_population,
-    )
+    from kinfold.api.bayesian_fit import BayesianFit
+    from kinfold.api.checking import Check, check
+    from kinfold.api.demonstration import Demo, demo
+    from kinfold.api.dosing import Dosing, dose
+    from kinfold.api.evaluating import Evaluation, evaluate
+    from kinfold.api.fit_result import Fit
+    from kinfold.api.fitting import fit
+    from kinfold.api.individuals import Individuals, individual
+    from kinfold.api.lumping import Reduction, lump
+    from kinfold.api.populations import virtual_population
+    from kinfold.api.published import Library, library
+    from kinfold.api.scaling import Scaling, scale
+    from kinfold.api.sensitivities import Sensitivity, sensitivity
+    from kinfold.api.simulating import Simulation, simulate
+    from kinfold.model import Model, parse_model, read_model
     from kinfold.web import serve
 else:
-    # Loaded on first use, so that `kinfold --help` does not wait for NumPy.
+    _HOMES = {
+        "api.bayesian_fit": ("BayesianFit",),
+        "api.checking": ("Check", "check"),
+        "api.demonstration": ("Demo", "demo"),
+        "api.dosing": ("Dosing", "dose"),
+        "api.evaluating": ("Evaluation", "evaluate"),
+        "api.fit_result": ("Fit",),
+        "api.fitting": ("fit",),
+        "api.individuals": ("Individuals", "individual"),
+        "api.lumping": ("Reduction", "lump"),
+        "api.populations": ("virtual_population",),
+        "api.published": ("Library", "library"),
+        "api.scaling": ("Scaling", "scale"),
+        "api.sensitivities": ("Sensitivity", "sensitivity"),
+        "api.simulating": ("Simulation", "simulate"),
+        "model": ("Model", "parse_model", "read_model"),
+        "web": ("serve",),
+    }
+
+    # Loaded on first use, so that `kinfold --help` does not wait for NumPy, nor one command for the others.
     def __getattr__(name: str) -> object:
-        if name not in __all__:
-            raise AttributeError(f"module 'kinfold' has no attribute '{name}'")
-        return getattr(import_module("kinfold.web" if name == "serve" else "kinfold.api"), name)
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"kinfold.{home}"), name)
+        raise AttributeError(f"module 'kinfold' has no attribute '{name}'")
 
     def __dir__() -> list[str]:
         return __all__

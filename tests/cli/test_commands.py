@@ -10,7 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 import kinfold
-from kinfold import api, catalog
+from kinfold import catalog
 from kinfold.cli import commands
 
 DATA = str(catalog.data_path("theo_sd"))
@@ -37,6 +37,10 @@ def test_help_loads_no_numerical_library():
     assert "numpy" not in done.stderr
 
 
+def test_every_public_name_loads():
+    assert all(hasattr(kinfold, name) for name in kinfold.__all__)
+
+
 def test_version():
     assert invoke("--version").stdout == f"kinfold {kinfold.__version__}\n"
 
@@ -56,7 +60,7 @@ def test_a_summary_is_printed_without_json():
 
 def test_a_fit_that_did_not_converge_is_printed_and_exits_with_1(monkeypatch):
     unfinished = replace(kinfold.fit("theophylline", DATA), converged=False)
-    monkeypatch.setattr(api, "fit", lambda **options: unfinished)
+    monkeypatch.setattr("kinfold.api.fitting.fit", lambda **options: unfinished)
     done = invoke("fit", "theophylline", DATA, "--json")
     assert (done.exit_code, json.loads(done.stdout)["converged"]) == (1, False)
 
@@ -80,7 +84,7 @@ def test_a_failure_is_one_line(monkeypatch, error, status):
     def fail(**options):
         raise error
 
-    monkeypatch.setattr(api, "check", fail)
+    monkeypatch.setattr("kinfold.api.checking.check", fail)
     done = invoke("check", "theophylline")
     assert (done.exit_code, done.stdout, done.stderr.count("\n")) == (status, "", 1)
 

@@ -10,9 +10,15 @@ FORMAT = 1
 RESULT, REPORT, FITTED = "result.json", "report.html", "fitted.kin"
 REDUCED = "reduced.kin"
 POSTERIOR, INFERENCE_DATA = "posterior", "posterior.nc"
+SCALED = "scaled.kin"
 
-# Every name that some command writes. Each `Contents` adds its own as its module is imported.
-OWN_FILES: set[str] = set()
+_TABLES = (
+    *("simulation", "exposure", "rows", "parameters", "individuals", "vpc", POSTERIOR),
+    *("lumps", "sizes", "courses", "sensitivities", "ages", "children", "observed"),
+    *("estimates", "predictions", "patients", "regimens", "models", "errors", "levels", "forecasts"),
+)
+# Every name that some command writes.
+OWN_FILES = {RESULT, REPORT, FITTED, REDUCED, SCALED, INFERENCE_DATA, *(f"{name}.csv" for name in _TABLES)}
 
 
 def read_result(folder: Path) -> dict[str, Any]:

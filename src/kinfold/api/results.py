@@ -25,10 +25,7 @@ PathName = str | PathLike[str]
 
 @dataclass(frozen=True)
 class Contents:
-    """What a command writes. `out` ending in .csv takes the first table, and in .kin the model.
-
-    Make it a constant of the command's module: --force removes only files that some `Contents` names.
-    """
+    """What a command writes. `out` ending in .csv takes the first table, and in .kin the model."""
 
     command: str
     tables: Sequence[str] = ()
@@ -37,7 +34,7 @@ class Contents:
     others: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        OWN_FILES.update(self.files)
+        assert OWN_FILES.issuperset(self.files), "--force removes only the files that are listed there"
 
     @property
     def files(self) -> list[str]:

@@ -14,7 +14,7 @@ from kinfold.analyses.pbpk.scaling.extrapolating import Extrapolation, Group
 from kinfold.analyses.pbpk.scaling.observed import Observed
 from kinfold.api import scaling_grids as grids
 from kinfold.api.destination import Writer
-from kinfold.api.folders import FITTED
+from kinfold.api.folders import FITTED, SCALED
 from kinfold.api.records import plain
 from kinfold.api.results import Contents, Result
 from kinfold.api.summary import Summary
@@ -26,9 +26,8 @@ from kinfold.simulation.parameters import uncertainty_kind
 if TYPE_CHECKING:
     import pandas as pd
 
-_SCALED = "scaled.kin"
-CONTENTS = Contents("scale", ("ages", "children"), has_model=True, others=(_SCALED,))
-WITH_OBSERVED = Contents("scale", ("ages", "children", "observed"), has_model=True, others=(_SCALED,))
+CONTENTS = Contents("scale", ("ages", "children"), has_model=True, others=(SCALED,))
+WITH_OBSERVED = Contents("scale", ("ages", "children", "observed"), has_model=True, others=(SCALED,))
 
 _KINDS = {1: "volume or amount", 0.75: "clearance or rate", -0.25: "rate constant", 0.25: "time"}
 
@@ -205,7 +204,7 @@ class Scaling(Result):
 
     def _writers(self) -> Mapping[str, Writer]:
         writers = super()._writers()
-        return {**writers, _SCALED: writers[FITTED]}
+        return {**writers, SCALED: writers[FITTED]}
 
     def _summary(self) -> Summary:
         shown = [

@@ -117,6 +117,15 @@ class Events:
                 seen[other.name] = (float(low), float(np.fmax.reduce(other.cells.floats)))
         return seen
 
+    def first_stated(self, chosen: Flags) -> Indices:
+        """Per subject, the step by which each chosen covariate of the model has had a value."""
+        rows, found = self._rows, self.schedule.starts[:-1]
+        steps = np.flatnonzero(self.schedule.row >= 0)
+        for covariate, wanted in zip(rows.covariates, chosen, strict=True):
+            if wanted and covariate.origin is not None:
+                found = np.maximum(found, steps[covariate.origin[rows.firsts]])
+        return found
+
     def locate(self, step: int) -> str:
         """Where a step came from, such as `pk.csv, row 41 (ID A-07)`."""
         table, dosing = self._rows.fields.table, self._rows.dosing

@@ -13,7 +13,7 @@ from typing import Any
 import pandas as pd
 
 from kinfold.analyses.dosing.records import Advice, Guard
-from kinfold.api import Dosing, dose
+from kinfold.api.dosing import Dosing, dose
 from kinfold.api.folders import REPORT
 from kinfold.api.records import plain
 from kinfold.data import StateNeed

@@ -64,7 +64,7 @@ class Plan:
 def plan_forecasts(model: Model, events: Events, rules: Rules) -> Plan:
     schedule, steps = events.schedule, events.schedule.observations.step.tolist()
     freezes = np.array([need.name.upper() not in rules.known_ahead for need in model.covariates], bool)
-    era, stated = _eras(schedule, freezes).tolist(), _first_stated(events, freezes).tolist()
+    era, stated = _eras(schedule, freezes).tolist(), events.first_stated(freezes).tolist()
     cuts: dict[Cut, int] = {}
     asks, whole = [], []
 
@@ -171,13 +171,3 @@ def _eras(schedule: Schedule, freezes: Flags) -> Indices:
         (values[schedule.own] != before) | (values[schedule.held] != before) | (slopes[schedule.held] != 0)
     )
     return np.asarray(moved.any(1).cumsum(), np.int32)
-
-
-def _first_stated(events: Events, freezes: Flags) -> Indices:
-    """Per subject, the step by which each of these covariates has had a value."""
-    rows, found = events._rows, events.schedule.starts[:-1]
-    steps = np.flatnonzero(events.schedule.row >= 0)
-    for covariate, freeze in zip(rows.covariates, freezes, strict=True):
-        if freeze and covariate.origin is not None:
-            found = np.maximum(found, steps[covariate.origin[rows.firsts]])
-    return found
