@@ -180,8 +180,9 @@ def shortfall(request: Request, best: Regimen, regimens: Sequence[Regimen]) -> l
         cause = "All are probably too high: try smaller amounts or longer intervals."
     else:
         cause = "Another level, other candidates or a wider target may help."
-    # Rounded down, so that it never reads as the probability that was asked for.
-    reached = percent(math.floor(100 * best.probability) / 100)
+    # Rounded as in the table, unless it would then read as the probability that was asked for.
+    rounds_up = round(best.probability, 2) >= request.min_probability
+    reached = percent(math.floor(100 * best.probability) / 100 if rounds_up else best.probability)
     wanted = (
         f"a probability of {100 * request.min_probability:g}%" if request.min_probability else "any chance"
     )
