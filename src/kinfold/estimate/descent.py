@@ -45,8 +45,11 @@ class Descent:
         return self.ending in (Ending.MINIMUM, Ending.KINK, Ending.TURNS)
 
 
-def descend(objective: Objective, start: Evaluation, progress: Callable[[int, float], None]) -> Descent:
-    best, trace, explorations = start, [start.value], 0
+def descend(
+    objective: Objective, start: Evaluation, progress: Callable[[int, float], None], most: int | None = None
+) -> Descent:
+    """`most` replaces the limit on the objective's evaluations."""
+    best, trace, explorations, most = start, [start.value], 0, most or MOST_EVALUATIONS
 
     def accept(evaluation: Evaluation) -> None:
         nonlocal best
@@ -54,10 +57,10 @@ def descend(objective: Objective, start: Evaluation, progress: Callable[[int, fl
         trace.append(evaluation.value)
         progress(len(trace), evaluation.value)
 
-    while objective.evaluations < MOST_EVALUATIONS:
-        for lower in _follow_gradient(objective, best):
+    while objective.evaluations < most:
+        for lower in _follow_gradient(objective, best, most):
             accept(lower)
-        if objective.evaluations >= MOST_EVALUATIONS:
+        if objective.evaluations >= most:
             break
         region = Region(objective.space, best)
         # The information's weakest directions have just been tried; it may understate their curvature.
@@ -83,9 +86,9 @@ def descend(objective: Objective, start: Evaluation, progress: Callable[[int, fl
     return Descent(best, Ending.EXHAUSTED, tuple(trace))
 
 
-def _follow_gradient(objective: Objective, best: Evaluation) -> Iterator[Evaluation]:
+def _follow_gradient(objective: Objective, best: Evaluation, most: int) -> Iterator[Evaluation]:
     curvature, radius, restarted_at = best.information, 1.0, np.inf
-    while objective.evaluations < MOST_EVALUATIONS:
+    while objective.evaluations < most:
         region = Region(objective.space, best)
         step, expected = region.step(curvature, radius)
         if expected < _TOLERANCE:

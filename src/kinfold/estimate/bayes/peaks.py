@@ -22,7 +22,9 @@ from kinfold.estimate.space import Population
 # Searches come in batches, for as long as some peak has been found only once: others may then remain.
 _BATCH, _MOST_BATCHES = 8, 3
 # A peak this much deviance below the best is no sign of others that matter.
-_OUT_OF_REACH = 100.0
+_OUT_OF_REACH = 12.0
+# A search that is still out of reach after this many evaluations is given up.
+_PATIENCE = 60
 _MOST_STATES_TO_EXCHANGE = 20
 _ANOTHER_HILL = 0.25
 # Starts are this many times as widely spread as the priors, but no SD on the log scale exceeds 1.
@@ -33,8 +35,8 @@ _SLACK = 0.02
 _SAME_PEAK = 1.0
 # So have two with no deeper valley than this between them, in deviance: an objective can be that rough.
 _SHALLOW = 2.0
-# Of the expected curvature. A measured one that is less comes from a kink or a shoulder.
-_FLATTEST = 0.25
+# A measured curvature counts beyond this multiple of the expected. Within it, the expected samples better.
+_STIFFER = 4.0
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,9 @@ def find_summits(
     def search(starts: Iterable[Evaluation]) -> None:
         for first in starts:
             objective.evaluations = 0
-            descent = descend(objective, first, progress)
+            descent = descend(objective, first, progress, _PATIENCE)
+            if not descent.converged and descent.best.value < min(e.value for e in found) + _OUT_OF_REACH:
+                descent = descend(objective, descent.best, progress)
             found.extend([descent.best] if descent.converged else [])
 
     search(_exchanges(target, objective, found[0]))
@@ -69,7 +73,13 @@ def find_summits(
         top = summits[0].at.value
         if all(summit.searches > 1 for summit in summits if summit.at.value < top + _OUT_OF_REACH):
             break
-    return sorted((replace(s, at=_measured(objective, s.at)) for s in summits), key=lambda s: -s.log_mass)
+    measured = (
+        replace(summit, at=_measured(objective, summit.at))
+        if summit.at.value < top + _OUT_OF_REACH
+        else summit
+        for summit in summits
+    )
+    return sorted(measured, key=lambda summit: -summit.log_mass)
 
 
 def _measured(objective: Objective, peak: Evaluation) -> Evaluation:
@@ -79,7 +89,9 @@ def _measured(objective: Objective, peak: Evaluation) -> Evaluation:
         return peak
     factor = np.linalg.cholesky(peak.information)
     ratios, axes = np.linalg.eigh(np.linalg.solve(factor, np.linalg.solve(factor, curvature).T))
-    return replace(peak, information=factor @ axes * np.maximum(ratios, _FLATTEST) @ (factor @ axes).T)
+    return replace(
+        peak, information=factor @ axes * np.where(ratios > _STIFFER, ratios, 1) @ (factor @ axes).T
+    )
 
 
 def objective_for(target: Target) -> Objective:
