@@ -23,6 +23,7 @@ from kinfold.estimate.modes import Levels, ModeFinder, Modes
 from kinfold.estimate.objective import SEARCH_TOLERANCE
 from kinfold.estimate.space import Space
 from kinfold.estimate.starts import observation_counts
+from kinfold.jit import cache
 from kinfold.model import Model
 
 
@@ -125,16 +126,22 @@ _ROUGH = 1e-5
 
 @functools.lru_cache(maxsize=64)
 def standard_points(count: int, dimensions: int, seed: int, stream: int = 0) -> Floats:
-    """Scrambled Sobol points as standard normals. `count` is a power of 2."""
-    from scipy.special import ndtri
-    from scipy.stats.qmc import Sobol
+    """Scrambled Sobol points as standard normals. `count` is a power of 2.
 
-    uniform = Sobol(max(dimensions, 1), seed=np.random.default_rng([seed, stream])).random(count)[
-        :, :dimensions
-    ]
-    points: Floats = ndtri(uniform + 2.0**-31)
-    points.flags.writeable = False
-    return points
+    They are kept on disk, since importing SciPy's statistics takes ten times as long as dosing a patient.
+    """
+    import scipy
+
+    key = f"sobol-{scipy.__version__}-{count}-{dimensions}-{seed}-{stream}"
+    content = cache.load(key)
+    if content is None:
+        from scipy.special import ndtri
+        from scipy.stats.qmc import Sobol
+
+        sequence = Sobol(max(dimensions, 1), seed=np.random.default_rng([seed, stream]))
+        content = ndtri(sequence.random(count)[:, :dimensions] + 2.0**-31).tobytes()
+        cache.save(key, content)
+    return np.frombuffer(content).reshape(count, dimensions)
 
 
 def _kernel(plan: Plan, censored: bool) -> None:
