@@ -1,6 +1,5 @@
 """Priors as deviances: -2 log density, up to a constant. `maths` is NumPy or `jit`."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from types import ModuleType
@@ -36,12 +35,6 @@ def require_usable(label: str, value: float, prior: Prior) -> None:
         raise InputError(f"{label} is {value:g}, which its {prior.kind} prior rules out. Move it inside.")
 
 
-def prior_variance(prior: Prior) -> float:
-    """Of the logarithm, for a lognormal prior; infinite for a flat one."""
-    arguments = prior.arguments
-    return math.log1p(arguments["cv"] ** 2) if "cv" in arguments else arguments.get("sd", math.inf) ** 2
-
-
 def prior_deviance(prior: Prior | None, value: Any, maths: ModuleType) -> Any:
     if prior is None or prior.kind == "uniform":
         return 0 * value
@@ -49,15 +42,15 @@ def prior_deviance(prior: Prior | None, value: Any, maths: ModuleType) -> Any:
         return 2 * maths.log(value)
     if prior.kind == "lognormal":
         distance = maths.log(value / prior.arguments["median"])
-        return distance * distance / prior_variance(prior) + 2 * distance
+        return distance * distance / prior.variance + 2 * distance
     distance = value - prior.arguments.get("mean", 0.0)
-    return distance * distance / prior_variance(prior)
+    return distance * distance / prior.variance
 
 
 def parameter_penalty(model: Model, space: Space) -> Penalty:
     """For the priors on parameters alone, on their natural scale."""
     priors = [model.parameters[k].prior for k in space.free]
-    precisions = np.array([2 / prior_variance(prior) if prior else 0 for prior in priors])
+    precisions = np.array([2 / prior.variance if prior else 0 for prior in priors])
     logarithmic = np.array([prior is not None and prior.kind == "lognormal" for prior in priors], bool)
 
     def penalty(population: Population) -> tuple[float, Floats, Floats]:

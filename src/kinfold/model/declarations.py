@@ -41,6 +41,12 @@ class Prior:
             raise InputError("A loguniform prior's low must be above 0.")
 
     @property
+    def variance(self) -> float:
+        """Of the logarithm, for a lognormal prior; infinite for a flat one."""
+        arguments = self.arguments
+        return math.log1p(arguments["cv"] ** 2) if "cv" in arguments else arguments.get("sd", math.inf) ** 2
+
+    @property
     def support(self) -> tuple[float, float]:
         low = -math.inf if self.kind == "normal" else self.arguments.get("low", 0.0)
         return low, self.arguments.get("high", math.inf)

@@ -29,7 +29,7 @@ def prior_quantiles(
             values = ends[0] + probabilities * (ends[1] - ends[0])
         else:
             centre = math.log(arguments["median"]) if logarithmic else arguments.get("mean", 0.0)
-            spread = math.sqrt(math.log1p(arguments["cv"] ** 2)) if logarithmic else arguments["sd"]
+            spread = math.sqrt(prior.variance)
             # Mirrored into the lower tail, where the distribution function keeps its digits.
             spread *= -1 if ends[0] > centre else 1
             first, last = log_ndtr((ends - centre) / spread)

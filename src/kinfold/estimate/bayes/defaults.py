@@ -11,7 +11,7 @@ from kinfold.engine import Engine
 from kinfold.estimate.descent import descend
 from kinfold.estimate.fitting import first_evaluation
 from kinfold.estimate.objective import Objective
-from kinfold.estimate.priors import parameter_penalty, prior_variance, within_support
+from kinfold.estimate.priors import parameter_penalty, within_support
 from kinfold.estimate.space import Space
 from kinfold.model import BlockPrior, Effect, Model, Parameter, Prior
 
@@ -89,7 +89,7 @@ def _score(prior: Prior, value: float) -> float:
         distance = math.log(value / prior.arguments["median"]) if value > 0 else math.nan
     else:
         distance = value - prior.arguments.get("mean", 0.0)
-    return abs(distance) / math.sqrt(prior_variance(prior))
+    return abs(distance) / math.sqrt(prior.variance)
 
 
 def _around(parameter: Parameter, far: float) -> Prior:

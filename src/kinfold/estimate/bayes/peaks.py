@@ -15,7 +15,7 @@ from kinfold.estimate.covariance import hessian
 from kinfold.estimate.descent import descend
 from kinfold.estimate.fitting import first_evaluation
 from kinfold.estimate.objective import Evaluation, Objective
-from kinfold.estimate.priors import Penalty, prior_variance
+from kinfold.estimate.priors import Penalty
 from kinfold.estimate.restarts import exchanged
 from kinfold.estimate.space import Population
 
@@ -157,7 +157,7 @@ def _starts(target: Target, generator: np.random.Generator) -> Floats:
     spreads = np.zeros(len(space.start))
     for k, prior in enumerate(target.priors.of_parameters):
         assert prior is not None
-        sd = np.sqrt(prior_variance(prior)) * (values[space.free[k]] if prior.kind == "lognormal" else 1)
+        sd = np.sqrt(prior.variance) * (values[space.free[k]] if prior.kind == "lognormal" else 1)
         # An unbounded parameter's initial value is the only hint of its scale.
         widest = 1 if space.bounds[k].bounded else abs(values[space.free[k]]) / 2 or 1
         spreads[k] = min(_DISPERSION * sd / abs(slopes[k]), widest)
