@@ -11,7 +11,7 @@ from kinfold.errors import InputError
 from kinfold.estimate.bayes.chains import Chain, Stretch, run_chains, scatter
 from kinfold.estimate.bayes.convergence import DIVERGENT_SHARE, Convergence
 from kinfold.estimate.bayes.defaults import far_estimates, with_default_priors
-from kinfold.estimate.bayes.density import Density, Target
+from kinfold.estimate.bayes.density import Density, Frame, Target
 from kinfold.estimate.bayes.frames import frame_at
 from kinfold.estimate.bayes.orders import gaps_of
 from kinfold.estimate.bayes.peaks import Summit, find_summits
@@ -71,7 +71,10 @@ def sample(
         )
     summits = find_summits(target, events, generator, progress)
     peaks = _peaks(target, summits, chains)
-    frames = {k: frame_at(target, s.at) for s, peak in zip(summits, peaks, strict=True) for k in peak.chains}
+    frames: dict[int, Frame] = {}
+    for summit, peak in zip(summits, peaks, strict=True):
+        if peak.chains:
+            frames |= dict.fromkeys(peak.chains, frame_at(target, summit.at))
     densities = [Density(target, frames[chain]) for chain in range(chains)]
 
     def run(stretch: Stretch, afresh: bool = True) -> list[Chain]:
