@@ -12,8 +12,8 @@ import pytest
 import kinfold
 from kinfold.api.ages import read_ages
 from kinfold.api.models import find_model
-from kinfold.api.study_file import read_study
-from kinfold.api.study_sections import open_study
+from kinfold.api.studies.file import read_study
+from kinfold.api.studies.sections import open_study
 from kinfold.api.times import read_times
 from kinfold.data import data_options, read_events, read_options
 from kinfold.data.clock import read_stamp

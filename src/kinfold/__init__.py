@@ -68,64 +68,64 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from kinfold.api.bayesian_fit import BayesianFit
+    from kinfold.api.absorption.ivivc import ivivc
+    from kinfold.api.absorption.ivivc_result import Ivivc
+    from kinfold.api.absorption.release import release
+    from kinfold.api.absorption.release_result import Release
     from kinfold.api.checking import Check, check
-    from kinfold.api.comparing import compare
-    from kinfold.api.comparison_result import Comparison
-    from kinfold.api.correlating import ivivc
-    from kinfold.api.correlation_result import Ivivc
-    from kinfold.api.covariate_search import CovariateSearch, covariates
-    from kinfold.api.demonstration import Demo, demo
-    from kinfold.api.dosing import Dosing, dose
-    from kinfold.api.evaluating import Evaluation, evaluate
-    from kinfold.api.exporting import Export, export
-    from kinfold.api.fit_result import Fit
-    from kinfold.api.fitting import fit
-    from kinfold.api.importing import Import, import_model
-    from kinfold.api.individuals import Individuals, individual
-    from kinfold.api.interval_results import Bootstrap, Profile, Sir
-    from kinfold.api.intervals import bootstrap, profile, sir
-    from kinfold.api.lumping import Reduction, lump
-    from kinfold.api.populations import virtual_population
-    from kinfold.api.predictive import Predictive, predictive
+    from kinfold.api.dosing.dose import Dosing, dose
+    from kinfold.api.dosing.individual import Individuals, individual
+    from kinfold.api.evaluation.evaluate import Evaluation, evaluate
+    from kinfold.api.exchange.exporting import Export, export
+    from kinfold.api.exchange.importing import Import, import_model
+    from kinfold.api.fitting.bayesian_result import BayesianFit
+    from kinfold.api.fitting.compare import compare
+    from kinfold.api.fitting.comparison import Comparison
+    from kinfold.api.fitting.demo import Demo, demo
+    from kinfold.api.fitting.fit import fit
+    from kinfold.api.fitting.result import Fit
+    from kinfold.api.pbpk.lump import Reduction, lump
+    from kinfold.api.pbpk.scale import Scaling, scale
+    from kinfold.api.pbpk.sensitivity import Sensitivity, sensitivity
     from kinfold.api.published import Library, library
-    from kinfold.api.release_result import Release
-    from kinfold.api.releasing import release
-    from kinfold.api.scaling import Scaling, scale
-    from kinfold.api.sensitivities import Sensitivity, sensitivity
-    from kinfold.api.simulating import Simulation, simulate
-    from kinfold.api.studies import Study, study
+    from kinfold.api.selection.covariates import CovariateSearch, covariates
+    from kinfold.api.selection.interval_results import Bootstrap, Profile, Sir
+    from kinfold.api.selection.intervals import bootstrap, profile, sir
+    from kinfold.api.simulation.populations import virtual_population
+    from kinfold.api.simulation.predictive import Predictive, predictive
+    from kinfold.api.simulation.simulate import Simulation, simulate
+    from kinfold.api.studies.study import Study, study
     from kinfold.model import Model, parse_model, read_model
     from kinfold.web import serve
 else:
     _HOMES = {
-        "api.bayesian_fit": ("BayesianFit",),
+        "api.fitting.bayesian_result": ("BayesianFit",),
         "api.checking": ("Check", "check"),
-        "api.covariate_search": ("CovariateSearch", "covariates"),
-        "api.comparing": ("compare",),
-        "api.comparison_result": ("Comparison",),
-        "api.correlating": ("ivivc",),
-        "api.correlation_result": ("Ivivc",),
-        "api.demonstration": ("Demo", "demo"),
-        "api.dosing": ("Dosing", "dose"),
-        "api.evaluating": ("Evaluation", "evaluate"),
-        "api.exporting": ("Export", "export"),
-        "api.fit_result": ("Fit",),
-        "api.fitting": ("fit",),
-        "api.importing": ("Import", "import_model"),
-        "api.individuals": ("Individuals", "individual"),
-        "api.interval_results": ("Bootstrap", "Profile", "Sir"),
-        "api.intervals": ("bootstrap", "profile", "sir"),
-        "api.lumping": ("Reduction", "lump"),
-        "api.populations": ("virtual_population",),
-        "api.predictive": ("Predictive", "predictive"),
+        "api.selection.covariates": ("CovariateSearch", "covariates"),
+        "api.fitting.compare": ("compare",),
+        "api.fitting.comparison": ("Comparison",),
+        "api.absorption.ivivc": ("ivivc",),
+        "api.absorption.ivivc_result": ("Ivivc",),
+        "api.fitting.demo": ("Demo", "demo"),
+        "api.dosing.dose": ("Dosing", "dose"),
+        "api.evaluation.evaluate": ("Evaluation", "evaluate"),
+        "api.exchange.exporting": ("Export", "export"),
+        "api.fitting.result": ("Fit",),
+        "api.fitting.fit": ("fit",),
+        "api.exchange.importing": ("Import", "import_model"),
+        "api.dosing.individual": ("Individuals", "individual"),
+        "api.selection.interval_results": ("Bootstrap", "Profile", "Sir"),
+        "api.selection.intervals": ("bootstrap", "profile", "sir"),
+        "api.pbpk.lump": ("Reduction", "lump"),
+        "api.simulation.populations": ("virtual_population",),
+        "api.simulation.predictive": ("Predictive", "predictive"),
         "api.published": ("Library", "library"),
-        "api.release_result": ("Release",),
-        "api.releasing": ("release",),
-        "api.scaling": ("Scaling", "scale"),
-        "api.sensitivities": ("Sensitivity", "sensitivity"),
-        "api.simulating": ("Simulation", "simulate"),
-        "api.studies": ("Study", "study"),
+        "api.absorption.release_result": ("Release",),
+        "api.absorption.release": ("release",),
+        "api.pbpk.scale": ("Scaling", "scale"),
+        "api.pbpk.sensitivity": ("Sensitivity", "sensitivity"),
+        "api.simulation.simulate": ("Simulation", "simulate"),
+        "api.studies.study": ("Study", "study"),
         "model": ("Model", "parse_model", "read_model"),
         "web": ("serve",),
     }

@@ -7,7 +7,8 @@ import pytest
 
 import kinfold
 from kinfold import AnalysisError, InputError
-from kinfold.api import fitting, results
+from kinfold.api import results
+from kinfold.api.fitting import fit as fitting
 from tests.simulation.models import BOLUS, dosed
 
 MODEL = kinfold.parse_model(BOLUS)

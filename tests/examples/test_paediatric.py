@@ -13,8 +13,8 @@ import kinfold
 from kinfold import jit
 from kinfold.analyses.selection.study.replicate import simulated
 from kinfold.analyses.selection.trials import Case
-from kinfold.api.study_file import read_study
-from kinfold.api.study_sections import open_study
+from kinfold.api.studies.file import read_study
+from kinfold.api.studies.sections import open_study
 from kinfold.data import read_events
 from kinfold.simulation import simulate_typical
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from kinfold.analyses.pbpk.circulation import balance_warnings
 from kinfold.analyses.pbpk.values import values_at
+from kinfold.api.absorption.release_inputs import in_dose_unit, read_levels
 from kinfold.api.inputs import SEED, Additions, Codes, DataLike, Inputs, Names, gather
 from kinfold.api.models import ModelLike, Settings
-from kinfold.api.release_inputs import in_dose_unit, read_levels
 from kinfold.api.results import Contents, PathName, Result, saved
 from kinfold.api.summary import Grid, Summary
 from kinfold.data import Events

@@ -32,7 +32,7 @@ from kinfold.simulation.parameters import DrawKind
 from kinfold.units import unit_factor
 
 if TYPE_CHECKING:
-    from kinfold.api.release_result import Release
+    from kinfold.api.absorption.release_result import Release
     from kinfold.interop.nonmem.translation import Translation
 
 ModelLike = PathName | Model | Result

@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from kinfold.analyses.dosing.records import Advice, Guard
-from kinfold.api.dosing import Dosing, dose
+from kinfold.api.dosing.dose import Dosing, dose
 from kinfold.api.records import plain
 from kinfold.data import StateNeed
 from kinfold.errors import KinfoldError

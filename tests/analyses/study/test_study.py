@@ -16,8 +16,8 @@ from typer.testing import CliRunner
 import kinfold
 from kinfold import InputError
 from kinfold.analyses.selection.study import replicate, summaries
-from kinfold.api.study_populations import read_population
-from kinfold.api.study_sections import open_study
+from kinfold.api.studies.populations import read_population
+from kinfold.api.studies.sections import open_study
 from kinfold.cli.commands import app
 
 SAMPLE = Path(__file__).with_name("format_1")

@@ -1,0 +1,1 @@
+"""`individual` and `dose`."""

@@ -1,0 +1,1 @@
+"""`fit`, `demo` and `compare`."""

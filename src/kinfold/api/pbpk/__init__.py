@@ -1,0 +1,1 @@
+"""`lump`, `sensitivity` and `scale`."""

@@ -1,0 +1,1 @@
+"""`covariates`, `bootstrap`, `profile` and `sir`."""

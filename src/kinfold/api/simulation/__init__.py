@@ -1,0 +1,1 @@
+"""`simulate`, `predictive` and `virtual_population`."""
