@@ -16,12 +16,12 @@ from kinfold.estimate import laplace
 from kinfold.estimate.covariance import CovarianceKind, condition_number, covariance_in_space
 from kinfold.estimate.descent import Descent, Ending
 from kinfold.estimate.identifiability import Identifiability
+from kinfold.estimate.jumps import Jumps
 from kinfold.estimate.objective import Evaluation, Method, Objective
 from kinfold.estimate.priors import parameter_penalty, within_support
 from kinfold.estimate.restarts import minimise
 from kinfold.estimate.saem import search as saem
 from kinfold.estimate.saem.judgement import determined
-from kinfold.estimate.saem.jumps import Jumps
 from kinfold.estimate.search import MOST_TRIALS
 from kinfold.estimate.space import Space
 from kinfold.estimate.starts import observation_counts, timing_effects

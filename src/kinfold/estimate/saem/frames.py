@@ -13,8 +13,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from kinfold.arrays import Floats
+from kinfold.estimate.jumps import Jumps
 from kinfold.estimate.modes import ModeFinder
-from kinfold.estimate.saem.jumps import Jumps
 from kinfold.estimate.saem.kernel import Draws, Solver
 from kinfold.estimate.space import Population
 
