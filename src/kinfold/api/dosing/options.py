@@ -1,17 +1,16 @@
 """The options of `dose`, from their spellings to a checked request."""
 
-import math
 import numbers
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
-from fractions import Fraction
 
 from kinfold.analyses.dosing.agreement import time_factor, value_factor
 from kinfold.analyses.dosing.records import MEASURES, Measure, Target
 from kinfold.analyses.dosing.regimens import in_unit
 from kinfold.analyses.dosing.request import Amount, Request, unit_of
+from kinfold.api.quantities import range_text, read_quantities, read_target_range
 from kinfold.api.regimen_checks import regimen_obstacle
 from kinfold.api.times import Times, read_times
 from kinfold.data.clock import Stamp, read_stamp
@@ -28,10 +27,6 @@ Amounts = str | float | Iterable[str | float]
 MOST_REGIMENS, MOST_INTERVALS = 2000, 50
 # In hours: a minute and five years.
 _SHORTEST, _LONGEST = 1 / 60, 43830
-
-_QUANTITY = re.compile(
-    r"\s*(\d{1,30}(?:\.\d{0,30})?(?:[eE][-+]?\d\d?)?|\.\d{1,30})\s*([^\d\s.,+-].{0,60}?)?\s*", re.ASCII
-)
 
 
 def read_request(
@@ -134,14 +129,6 @@ def _state(model: Model, name: str) -> int:
     raise InputError(f"--into {name}: the states are {', '.join(names)}.{suggestion(name, names)}")
 
 
-def _quantities(parts: list[str], example: str) -> tuple[list[Fraction], str | None]:
-    """Of a range, whose unit may follow each number or only the last."""
-    found = [match for part in parts if (match := _QUANTITY.fullmatch(part))]
-    if len(found) < len(parts) or {match[2] for match in found} - {None, found[-1][2]}:
-        raise InputError(f"'{'..'.join(parts)[:80]}' cannot be read. Write it like {example}, in one unit.")
-    return [Fraction(match[1]) for match in found], found[-1][2]
-
-
 def _amounts(option: str, given: Amounts) -> tuple[Amount, ...]:
     items = one_or_many(given)
     # 1,000 would quietly become the amounts 1 and 0.
@@ -160,7 +147,7 @@ def _amounts(option: str, given: Amounts) -> tuple[Amount, ...]:
 def _series(option: str, text: str) -> Iterator[Amount]:
     ranged = re.fullmatch(r"([^:]*?)\.\.([^:]*):(.*)", text[:200])
     example = f"{option} 500, 15mg/kg or 250..2000:250"
-    values, unit = _quantities(list(ranged.groups()) if ranged else [text], example)
+    values, unit = read_quantities(list(ranged.groups()) if ranged else [text], example)
     if ranged:
         start, end, stride = values
         if not stride or not 0 <= (end - start) // stride < MOST_REGIMENS:
@@ -174,37 +161,26 @@ def _series(option: str, text: str) -> Iterator[Amount]:
 
 def _targets(given: Targets, model: Model, output: str) -> dict[Measure, Target]:
     if isinstance(given, Mapping):
-        texts = [f"{name}={_range_text(span)}" for name, span in given.items()]
+        texts = [f"{name}={range_text(span)}" for name, span in given.items()]
     else:
         texts = list(map(str, one_or_many(given)))
     found: dict[Measure, Target] = {}
     for text in (part for each in texts for part in each.split(",")):
-        written, _, span = text.partition("=")
+        written, equals, _ = text.partition("=")
         name = next((each for each in MEASURES if each == written.strip().lower()), None)
-        low, dots, high = (part.strip() for part in span.partition(".."))
-        if name is None or not dots or not (low or high) or high.startswith("."):
+        if name is None or not equals:
             raise InputError(
                 f"--target {text} is not of the form auc24=400..600, trough=..20 or peak=25.. "
                 "The measures are auc24, peak and trough."
             )
         if name in found:
             raise InputError(f"--target gives {name} twice. Keep one.")
-        values, unit = _quantities([part for part in (low, high) if part], "--target trough=10..20mg/L")
+        low, high, unit = read_target_range(text, "auc24=400..600 or trough=..20mg/L")
         factor = _factor(unit, unit_of(model, output, name), model, output)
-        found[name] = Target(
-            float(values[0]) * factor if low else -math.inf, float(values[-1]) * factor if high else math.inf
-        )
-        if not max(found[name].low, 0) < found[name].high:
-            raise InputError(f"--target {text} must run upwards from 0 or more.")
+        found[name] = Target(low * factor, high * factor)
     if not found:
         raise InputError("Give a --target, as in auc24=400..600.")
     return found
-
-
-def _range_text(span: object) -> str:
-    if not isinstance(span, tuple | list):
-        return str(span)
-    return "..".join("" if end is None or end in (math.inf, -math.inf) else str(end) for end in span)
 
 
 def _factor(unit: str | None, own: str | None, model: Model, output: str) -> float:

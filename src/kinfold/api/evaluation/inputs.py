@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,6 +12,7 @@ from kinfold.analyses.evaluation.cohort import level_rows, table_levels
 from kinfold.api.caveats import caveat_text, require_known
 from kinfold.api.inputs import DataLike, Inputs, listed
 from kinfold.api.models import ModelLike, find_model
+from kinfold.api.quantities import range_text, read_target_range
 from kinfold.data import Events
 from kinfold.data.headers import name_and_unit
 from kinfold.diagnostics.definitions import logarithm_factor
@@ -22,7 +22,6 @@ from kinfold.model.faults import suggestion
 from kinfold.units import conversion, unit_factor
 
 MOST_MODELS, MOST_LEVELS = 50, 500
-_RANGE = re.compile(r"(?:\w+=)?(\d+(?:\.\d+)?|\.\d+)?\.\.(\d+(?:\.\d+)?)?([^\d.,].*)?", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -218,12 +217,8 @@ def level_unit(candidate: Candidate) -> str | None:
 
 def read_target(given: str | Sequence[float | None], unit: str | None) -> tuple[float, float]:
     """In the unit of the table's DV."""
-    if isinstance(given, tuple | list):
-        given = "..".join("" if end is None else f"{end:.12f}" for end in given)
-    match = _RANGE.fullmatch(str(given)[:200].replace(" ", ""))
-    if not match or not (match[1] or match[2]) or float(match[1] or 0) >= float(match[2] or math.inf):
-        raise InputError(f"--target {given} is not a range of levels such as 3..7, 3..7mg/L or 5..")
-    if match[3] and not unit:
-        raise InputError(f"DV has no unit, so a --target in {match[3]} cannot be converted. Drop the unit.")
-    factor = unit_factor(match[3], unit)
-    return float(match[1] or -math.inf) * factor, float(match[2] or math.inf) * factor
+    low, high, written = read_target_range(range_text(given), "3..7 or 5..mg/L")
+    if written and not unit:
+        raise InputError(f"DV has no unit, so a --target in {written} cannot be converted. Drop the unit.")
+    factor = unit_factor(written, unit)
+    return low * factor, high * factor
