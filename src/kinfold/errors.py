@@ -2,7 +2,11 @@
 
 import os
 import traceback
+from collections.abc import Collection
 from itertools import takewhile
+from typing import TypeVar
+
+_Choice = TypeVar("_Choice")
 
 
 class KinfoldError(Exception):
@@ -25,3 +29,10 @@ class InputError(KinfoldError):
 
 class AnalysisError(KinfoldError):
     """The input was understood, but the analysis could not be carried out (exit status 1)."""
+
+
+def one_of(what: str, given: _Choice, choices: Collection[str]) -> _Choice:
+    """`what` is an option, or a noun such as "table"."""
+    if not isinstance(given, str) or given not in choices:
+        raise InputError(f"There is no {what} {given}. Choose from {', '.join(choices)}.")
+    return given

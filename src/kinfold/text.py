@@ -1,6 +1,7 @@
 """Users' text on its way from a file, or to a terminal or a spreadsheet."""
 
 import codecs
+import math
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -38,3 +39,12 @@ def unguarded(text: str) -> str:
 
 def some_of(names: Sequence[str], most: int) -> str:
     return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+
+
+def percent(fraction: float | None, digits: int = 3) -> str:
+    """To so many significant digits, without rounding whole numbers. Empty if there is no value."""
+    if fraction is None or math.isnan(fraction):
+        return ""
+    if abs(value := 100 * fraction) < 10 ** (digits - 1):
+        return f"{round(value, 4):z.{digits}g}%"
+    return "over 10,000%" if value > 10_000 else f"{value:,.0f}%"

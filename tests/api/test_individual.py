@@ -173,7 +173,7 @@ def test_warnings(run, words):
 @pytest.mark.parametrize(
     ("table", "options", "words"),
     [
-        (WARD, {"estimates": "mode"}, "--estimates is one of"),
+        (WARD, {"estimates": "mode"}, "no --estimates mode. Choose from"),
         (WARD, {"simulations": 10}, "--simulations must be"),
         (WARD, {"estimates": "map", "search_lambda": True}, "are for de-shrinking"),
         (WARD, {"set": ["eta_cl=0", "eta_v=0", "kappa=0"]}, "no random effect"),

@@ -7,8 +7,9 @@ from typing import NamedTuple
 from kinfold.analyses.evaluation.accuracy import Ends, Errors
 from kinfold.analyses.evaluation.appraisal import Appraisal
 from kinfold.analyses.evaluation.comparison import Comparison
-from kinfold.analyses.evaluation.performance import CRITERIA, Accuracy, Performance, Share
+from kinfold.analyses.evaluation.performance import CRITERIA, Accuracy, Performance
 from kinfold.report.wording import with_unit
+from kinfold.text import percent
 
 _SIGNS = "ME above 0 is over-prediction; MPE and MDPE BELOW 0 are over-prediction."
 _MEASURES = (
@@ -143,9 +144,9 @@ def _error_table(title: str, caption: str, sets: Sequence[tuple[str, Errors]], u
         if not isinstance(own, Accuracy):
             yield "R2", _number(own.r_squared, 2)
             return
-        yield "in 90%", _percent(own.coverage)
+        yield "in 90%", percent(own.coverage.share, 2)
         if own.decisions:
-            yield "right side", _percent(own.decisions)
+            yield "right side", percent(own.decisions.share, 2)
 
     rows = [{"model": name, **dict(cells(own))} for name, own in sets if own.count]
     return Captioned(title, caption, list(rows[0]) if rows else (), [list(row.values()) for row in rows])
@@ -214,7 +215,3 @@ def _ranged(value: float, ends: Ends, places: int) -> str:
 
 def _p_value(p: float) -> str:
     return "<0.001" if p < 0.0005 else _number(p, 3)
-
-
-def _percent(share: Share) -> str:
-    return f"{share.share:.0%}" if share.count else ""

@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from kinfold.analyses.pbpk.lumping import Comparison, Reduced
-from kinfold.analyses.pbpk.lumping.remarks import percent
 from kinfold.analyses.pbpk.lumping.scoring import Score
 from kinfold.report.canvas import BLUE, RED, Canvas, open_canvas, spanning
 from kinfold.report.diagram import diagram
 from kinfold.report.page import Gallery, Panel, render
 from kinfold.report.wording import figures, flattened, with_unit
+from kinfold.text import percent
 
 # Okabe and Ito's colours, paled so that text can be read on them.
 _LUMP_COLOURS = ("#9ccbe8", "#f5cf7a", "#8fd6c2", "#e8b9d4", "#f0b08a", "#f7f1a0", "#c3b8e6", "#c9dd9a")

@@ -207,7 +207,7 @@ def test_drawn_covariates_have_their_distributions(write):
         ("subjects = 60", "subjects = true", "whole number, not true"),
         ("covariates.TRT", "covariates.ARM", "TRT is needed"),
         ("levels = [0, 1]", "levels = [0, 2]", "knows only 0, 1"),
-        ("levels = [0, 1]", 'distribution = "gauss"', "Choose from: normal"),
+        ("levels = [0, 1]", 'distribution = "gauss"', "Choose from normal"),
         ("levels = [0, 1]", 'from = "WT", points = []', "WT is no number"),
         ('fix = ["effect"]', "", "must estimate more"),
         ('fix = ["effect"]', 'on = ["base"]', "both `on` and `try`"),

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from kinfold.analyses.selection.forms import FORMS
-from kinfold.errors import InputError
+from kinfold.errors import InputError, one_of
 from kinfold.estimate import Method
 
 Criterion = Literal["lrt", "bic"]
@@ -35,14 +35,10 @@ class Options:
     other_forms: bool = False
 
     def __post_init__(self) -> None:
-        for option, value, choices in (
-            ("--criterion", self.criterion, get_args(Criterion)),
-            ("--method", self.method, get_args(Method)),
-            *(("form", entry.rpartition(":")[2], FORMS) for entry in self.forms),
-            *(("form", entry.split(":")[2], FORMS) for entry in self.keep if entry.count(":") == 2),
-        ):
-            if value not in choices:
-                raise InputError(f"A search has no {option} {value}. Choose from {', '.join(choices)}.")
+        one_of("--criterion", self.criterion, get_args(Criterion))
+        one_of("--method", self.method, get_args(Method))
+        for entry in (*self.forms, *(each for each in self.keep if each.count(":") == 2)):
+            one_of("form", entry.rpartition(":")[2], FORMS)
         for entry in self.keep:
             if entry.count(":") not in (1, 2) or not all(entry.split(":")):
                 raise InputError(f"--keep {entry} is not of the form cl:WT or cl:WT:allometric.")

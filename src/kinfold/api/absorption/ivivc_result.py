@@ -12,7 +12,7 @@ from kinfold.analyses.absorption.ivivc.relation import Relation
 from kinfold.analyses.absorption.ivivc.validation import Limits, Validation
 from kinfold.api.results import Contents, Result
 from kinfold.api.summary import Grid, Summary
-from kinfold.errors import InputError
+from kinfold.errors import one_of
 from kinfold.model import Model
 from kinfold.report.wording import decimals, figures, with_unit
 
@@ -51,8 +51,7 @@ class Ivivc(Result):
 
     def formulation(self, form: str) -> Model:
         """The reference, releasing each dose as predicted for `form`. It serves `simulate`."""
-        if str(form) not in self.formulations:
-            raise InputError(f"There is no FORM {form}. Choose from {', '.join(self.formulations)}.")
+        one_of("FORM", str(form), self.formulations)
         prediction = self.formulations[str(form)].prediction
         return formulation_of(self.model, np.array(prediction.time), np.array(prediction.absorbed))
 
@@ -60,8 +59,7 @@ class Ivivc(Result):
         """`predictions` has the curves, `errors` Cmax and AUC, and `levels` the sampling times."""
         import pandas as pd
 
-        if name not in CONTENTS.tables:
-            raise InputError(f"There is no table {name}. Choose from {', '.join(CONTENTS.tables)}.")
+        one_of("table", name, CONTENTS.tables)
         frames = (
             pd.DataFrame({"FORM": form, "role": each.role, **columns}).rename(columns={"time": "TIME"})
             for form, each in self.formulations.items()

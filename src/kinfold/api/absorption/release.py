@@ -33,7 +33,7 @@ from kinfold.api.results import PathName, saved
 from kinfold.api.times import read_times
 from kinfold.data import Events
 from kinfold.data.options import Pairs
-from kinfold.errors import InputError
+from kinfold.errors import InputError, one_of
 from kinfold.model import Model
 from kinfold.simulation import extrapolation_warnings
 
@@ -78,9 +78,8 @@ def release(
 
     Chains that do not converge raise nothing: look at `converged`, `unusable` and `warnings`.
     """
-    for option, value, choices in (("--forward", forward, Route), ("--axis", axis, Axis)):
-        if value not in get_args(choices):
-            raise InputError(f"There is no {option} {value}. Choose from {', '.join(get_args(choices))}.")
+    one_of("--forward", forward, get_args(Route))
+    one_of("--axis", axis, get_args(Axis))
     if reference_where and reference is None:
         raise InputError("--reference-where chooses rows of the reference. Give --reference too.")
     inputs = gather(

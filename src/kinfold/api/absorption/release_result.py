@@ -18,7 +18,7 @@ from kinfold.api.destination import Writer
 from kinfold.api.folders import FITTED, FORMULATIONS
 from kinfold.api.results import Contents, Result
 from kinfold.api.summary import Grid, Summary
-from kinfold.errors import InputError
+from kinfold.errors import InputError, one_of
 from kinfold.model import Model, parse_model
 from kinfold.record import Interval
 from kinfold.report.wording import figures, with_unit
@@ -123,8 +123,7 @@ class Release(Result):
         import pandas as pd
 
         columns = {"inputs": _curve_columns, "subjects": _measure_columns, "levels": _level_columns}
-        if name not in columns:
-            raise InputError(f"There is no table {name}. Choose from {', '.join(columns)}.")
+        one_of("table", name, columns)
         frames = (pd.DataFrame({"ID": key, **columns[name](each)}) for key, each in self.subjects.items())
         return pd.concat(frames, ignore_index=True)
 

@@ -10,7 +10,7 @@ from kinfold.api.inputs import Inputs
 from kinfold.api.models import ModelLike
 from kinfold.api.provenance import Origin
 from kinfold.data.options import one_or_many
-from kinfold.errors import InputError
+from kinfold.errors import InputError, one_of
 
 Others = ModelLike | Iterable[ModelLike] | None
 
@@ -23,8 +23,8 @@ def gather_all(
     gather: Callable[..., Inputs],
 ) -> list[Inputs]:
     """`scoped` holds the options in which, among several models, an entry may start with `MODEL:`."""
-    if weights is not None and weights not in get_args(Weighting):
-        raise InputError(f"--weights is one of {', '.join(get_args(Weighting))}, not {weights}.")
+    if weights is not None:
+        one_of("--weights", weights, get_args(Weighting))
     given = [model, *(() if others is None else one_or_many(others))]
     if len(given) == 1:
         if weights is not None:

@@ -28,7 +28,7 @@ from kinfold.api.results import Contents, PathName, saved
 from kinfold.data import Events, read_events
 from kinfold.data.options import Pairs
 from kinfold.diagnostics.extrapolation import Reach, reach_of
-from kinfold.errors import AnalysisError, InputError
+from kinfold.errors import AnalysisError, InputError, one_of
 from kinfold.estimate.individual import Patients
 from kinfold.model import Model
 from kinfold.simulation import validity_warnings
@@ -78,8 +78,7 @@ def individual(
 
     A patient who cannot be solved raises nothing: look at `converged`, and at that patient's `reason`.
     """
-    if estimates not in get_args(Estimates):
-        raise InputError(f"--estimates is one of {', '.join(get_args(Estimates))}, not {estimates}.")
+    one_of("--estimates", estimates, get_args(Estimates))
     if estimates != "deshrunk" and (search_lambda or simulations is not None):
         raise InputError(
             f"--simulations and --search-lambda are for de-shrinking. Drop them, or --estimates {estimates}."

@@ -37,7 +37,7 @@ from kinfold.data import Events
 from kinfold.data.options import Pairs, one_or_many
 from kinfold.data.table import counted
 from kinfold.diagnostics.groups import grouped
-from kinfold.errors import AnalysisError, InputError, KinfoldError
+from kinfold.errors import AnalysisError, InputError, KinfoldError, one_of
 from kinfold.estimate.individual.mixture import Scheme
 from kinfold.model import Model
 from kinfold.model.faults import suggestion
@@ -94,8 +94,7 @@ def evaluate(
 
     A model that cannot be evaluated raises nothing, unless none can: look at its `reason`.
     """
-    if weights not in get_args(Scheme):
-        raise InputError(f"--weights is one of {', '.join(get_args(Scheme))}, not {weights}.")
+    one_of("--weights", weights, get_args(Scheme))
     if not isinstance(prior_width, numbers.Real) or not 0.001 <= prior_width <= 10:
         raise InputError(f"--prior-width is a fraction from 0.001 to 10, such as 0.3, not {prior_width}.")
     gathering = functools.partial(

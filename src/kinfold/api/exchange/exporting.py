@@ -22,7 +22,7 @@ from kinfold.api.results import Document, PathName
 from kinfold.api.summary import Grid, Summary
 from kinfold.data import Events
 from kinfold.data.options import Pairs
-from kinfold.errors import InputError
+from kinfold.errors import InputError, one_of
 from kinfold.interop.export.nlmixr2 import to_nlmixr2
 from kinfold.interop.export.nonmem import to_nonmem
 from kinfold.interop.export.shared import Exported, comments
@@ -86,8 +86,7 @@ def export(
     `to="xpose"` adds the result files of a NONMEM run; a fit or its folder needs no `data` for that.
     `out` is the model's file, or a folder. The other keywords are those of `fit`.
     """
-    if to not in get_args(Target):
-        raise InputError(f"There is no --to {to}. Choose from {', '.join(get_args(Target))}.")
+    one_of("--to", to, get_args(Target))
     if out is None and (to == "xpose" or data is not None):
         raise InputError(f"This writes several files. Give --out, such as --out run1{_SUFFIXES[to][0]}")
     reading = {

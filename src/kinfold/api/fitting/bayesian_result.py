@@ -15,7 +15,6 @@ from kinfold.api.fitting.result import (
     Individual,
     ParameterEstimate,
     Variability,
-    percent,
 )
 from kinfold.api.folders import INFERENCE_DATA
 from kinfold.api.summary import Grid
@@ -24,6 +23,7 @@ from kinfold.diagnostics.inference_data import inference_data
 from kinfold.estimate.bayes.convergence import Convergence
 from kinfold.estimate.bayes.summary import Marginal, modes
 from kinfold.record import Record
+from kinfold.text import percent
 
 _COLUMNS = ("median", "SD", "95% interval", "R-hat", "ESS")
 

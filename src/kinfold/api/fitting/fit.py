@@ -14,7 +14,7 @@ from kinfold.api.overlap import was_fitted_to
 from kinfold.api.results import Contents, PathName, saved
 from kinfold.data.options import Pairs
 from kinfold.diagnostics.orders import order_warnings
-from kinfold.errors import InputError
+from kinfold.errors import InputError, one_of
 from kinfold.estimate import CovarianceKind
 from kinfold.estimate.fitting import FitMethod
 from kinfold.estimate.saem.search import Settings as SaemSettings
@@ -79,12 +79,8 @@ def fit(
 
     A fit that does not converge raises nothing: look at `converged` and `warnings`.
     """
-    for option, value, choices in (
-        ("--method", method or "focei", (*get_args(FitMethod), "bayes")),
-        ("--covariance", covariance or "sandwich", get_args(CovarianceKind)),
-    ):
-        if value not in choices:
-            raise InputError(f"This version has no {option} {value}. Choose from {', '.join(choices)}.")
+    one_of("--method", method or "focei", (*get_args(FitMethod), "bayes"))
+    one_of("--covariance", covariance or "sandwich", get_args(CovarianceKind))
     sampling = sampler_options(method or "focei", estimate, covariance, chains, draws, warmup, target_accept)
     lengths = saem_options(method or "focei", chains, burn_in, iterations)
     inputs = gather(

@@ -15,6 +15,7 @@ from kinfold.data import Events
 from kinfold.data.table import counted
 from kinfold.estimate import Estimation
 from kinfold.record import Record
+from kinfold.text import percent
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -278,7 +279,3 @@ def _precision(value: float, se: float | None, fixed: bool) -> tuple[str | None,
     if se is None:
         return "fixed" if fixed else None, None
     return f"{se:.3g}", percent(se / abs(value) if value else None)
-
-
-def percent(fraction: float | None) -> str | None:
-    return None if fraction is None else f"{fraction:.1%}"

@@ -13,7 +13,7 @@ from kinfold.api.results import PathName, saved
 from kinfold.api.times import Times, read_times
 from kinfold.data import Events, read_events
 from kinfold.data.options import Pairs
-from kinfold.errors import InputError
+from kinfold.errors import InputError, one_of
 from kinfold.model import Model
 from kinfold.model.formulations import refuse_release
 from kinfold.simulation import extrapolation_warnings, validity_warnings
@@ -83,9 +83,9 @@ def lump(
     constraints.check(full)
     asked: dict[str, Any] = {
         "states": None if states is None else whole("--states", states, 1, 10**6),
-        "inverse": _one_of("--inverse", inverse, "weighted", "moore-penrose"),
-        "criterion": _one_of("--criterion", criterion, "amounts", "output"),
-        "lumped_rates": _one_of("--lumped-rates", lumped_rates, "physiology", "allometry"),
+        "inverse": one_of("--inverse", inverse, ("weighted", "moore-penrose")),
+        "criterion": one_of("--criterion", criterion, ("amounts", "output")),
+        "lumped_rates": one_of("--lumped-rates", lumped_rates, ("physiology", "allometry")),
         "tolerance": None if tolerance is None else float(tolerance),
         "draws": None if draws is None else whole("--draws", draws, 1, MOST_DRAWS),
     }
@@ -125,9 +125,3 @@ def lump(
 
 def _states(given: Names) -> list[str]:
     return listed(filter(None, (name.strip() for text in listed(given) for name in str(text).split(","))))
-
-
-def _one_of(option: str, given: str, *choices: str) -> str:
-    if given not in choices:
-        raise InputError(f"{option} must be {' or '.join(choices)}, not '{given}'.")
-    return given

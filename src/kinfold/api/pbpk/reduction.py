@@ -5,13 +5,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from kinfold.analyses.pbpk.lumping import Comparison, Reduced, compare_courses
-from kinfold.analyses.pbpk.lumping.remarks import percent
 from kinfold.analyses.pbpk.lumping.scoring import Score
 from kinfold.api.folders import REDUCED
 from kinfold.api.results import Contents, Result
 from kinfold.api.summary import Grid, Summary
 from kinfold.model import Model
 from kinfold.record import Record
+from kinfold.text import percent
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -30,7 +30,7 @@ from kinfold.api.times import Times
 from kinfold.data import Events, read_events
 from kinfold.data.needs import Needs
 from kinfold.data.options import Pairs
-from kinfold.errors import InputError
+from kinfold.errors import InputError, one_of
 from kinfold.model.formulations import refuse_release
 from kinfold.simulation import extrapolation_warnings, validity_warnings
 from kinfold.simulation.solving import nodes_named
@@ -89,8 +89,8 @@ def scale(
     require_known(grown)
     refuse_release(grown, "scale")
     subjects = whole("--subjects", subjects, 20, _MOST_SUBJECTS)
-    if match not in (None, *METRICS):
-        raise InputError(f"--match must be one of {', '.join(METRICS)}, not '{match}'.")
+    if match is not None:
+        one_of("--match", match, METRICS)
     lightest, heaviest = MEASURES["weight"].adults
     if adult_weight is not None and not lightest <= adult_weight <= heaviest:
         raise InputError(f"--adult-weight is in kg, from {lightest} to {heaviest}, not {adult_weight}.")

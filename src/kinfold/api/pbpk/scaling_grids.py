@@ -11,6 +11,7 @@ from kinfold.api.summary import Grid
 from kinfold.data.table import counted
 from kinfold.report.wording import figures, with_unit
 from kinfold.simulation.parameters import UNCERTAINTY_SOURCES
+from kinfold.text import percent
 
 if TYPE_CHECKING:
     from kinfold.api.pbpk.scaling_result import Scaling
@@ -64,7 +65,7 @@ def doses(result: "Scaling") -> Grid:
             figures(each.dose["amount"]),
             *[_range(each.dose["interval"], "lower", "upper")] * known,
             figures(each.dose["per_kg"]),
-            "" if math.isnan(each.dose["factor"]) else f"{figures(100 * each.dose['factor'], 2)}%",
+            percent(each.dose["factor"], 2),
         ]
         for each in result.ages
     ]

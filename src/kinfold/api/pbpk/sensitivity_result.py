@@ -12,6 +12,7 @@ from kinfold.api.results import Result
 from kinfold.api.summary import Grid, Summary
 from kinfold.data.table import counted
 from kinfold.record import Record
+from kinfold.text import percent
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -187,8 +188,8 @@ class Sensitivity(Result):
                 p.value,
                 p.verdict,
                 _error(p),
-                _percent(p.rse_if_fixed) * bool(self.fix),
-                _percent(p.prior_shrinkage),
+                percent(p.rse_if_fixed, 2) * bool(self.fix),
+                percent(p.prior_shrinkage, 2),
             )
             for name, p in self.parameters.items()
         ]
@@ -200,7 +201,7 @@ class Sensitivity(Result):
                     label,
                     f"{own.maximum:.3g}",
                     "{lower:.3g} to {upper:.3g}".format(**own.over_prior) if own.over_prior else "",
-                    _percent(own.share_above),
+                    percent(own.share_above, 2),
                 )
                 for label, own in zip(self._findings.coordinates.labels, by_parameter.values(), strict=True)
             ]
@@ -238,16 +239,10 @@ class Sensitivity(Result):
         )
 
 
-def _percent(share: float | None) -> str:
-    if share is None or math.isnan(share):
-        return ""
-    return "over 10,000%" if share > 100 else f"{share:,.0%}" if share >= 0.095 else f"{share:.1%}"
-
-
 def _error(judged: Judgement) -> str:
     if math.isinf(judged.se):
         return "infinite"
-    return _percent(judged.rse) or f"SE {judged.se:.3g}"
+    return percent(judged.rse, 2) or f"SE {judged.se:.3g}"
 
 
 def _without_empty_columns(grid: Grid) -> Grid:

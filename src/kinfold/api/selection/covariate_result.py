@@ -12,10 +12,11 @@ from kinfold.analyses.selection.inclusion import Stability
 from kinfold.analyses.selection.rivals import Divergence
 from kinfold.analyses.selection.stepwise import Step
 from kinfold.api.destination import Writer
-from kinfold.api.fitting.result import Fit, percent
+from kinfold.api.fitting.result import Fit
 from kinfold.api.folders import FINAL, FITTED
 from kinfold.api.summary import Grid
 from kinfold.record import Record
+from kinfold.text import percent
 
 if TYPE_CHECKING:
     import pandas as pd

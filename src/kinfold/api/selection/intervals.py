@@ -18,7 +18,7 @@ from kinfold.api.results import Contents, PathName, saved
 from kinfold.api.selection.interval_base import Intervals
 from kinfold.api.selection.interval_results import Bootstrap, Profile, Sir, model_with_draws
 from kinfold.data.options import Pairs
-from kinfold.errors import InputError
+from kinfold.errors import InputError, one_of
 from kinfold.estimate.objective import Method
 from kinfold.model.declarations import name_key
 from kinfold.model.faults import suggestion
@@ -208,8 +208,7 @@ class _Job:
     @staticmethod
     def of(inputs: Inputs, data: DataLike, method: Method | None, fix: Names, use_priors: bool) -> "_Job":
         method, use_priors = method or inputs.own_method, use_priors or inputs.own_priors
-        if method not in get_args(Method):
-            raise InputError(f"These intervals have no --method {method}. Choose focei or laplace.")
+        one_of("--method", method, get_args(Method))
         fixed, initial = listed(fix), inputs.with_settings(inputs.model)
         initial = initial.with_fixed(fixed) if fixed else initial
         require_known(initial, "estimation")

@@ -87,7 +87,7 @@ class Section:
         """The texts under the key, each of which must be known."""
         for name in (names := self.items(key, str)):
             if name not in known:
-                offer = suggestion(name, known) or f" Choose from: {', '.join(known)[:500] or 'none'}."
+                offer = suggestion(name, known) or f" Choose from {', '.join(known)[:500] or 'none'}."
                 self.fail(f"there is no '{name[:80]}'.{offer}", key)
         return names
 

@@ -16,7 +16,7 @@ from kinfold.analyses.pbpk.lumping.shares import Shares
 from kinfold.arrays import Flags, Floats
 from kinfold.data.table import counted
 from kinfold.model import Model, Seen
-from kinfold.text import printable
+from kinfold.text import percent, printable
 
 _SAME_VALUE = 0.01
 _LARGE_ERROR = 0.5
@@ -72,7 +72,7 @@ def checked_ranges(model: Model, scenario: Scenario) -> dict[str, Seen]:
 
 def error_warnings(score: Score, at_values: Score, tolerance: float) -> Iterator[str]:
     if score.error > tolerance:
-        yield f"The mean error of {percent(score.error)} is above the tolerance of {100 * tolerance:g}%."
+        yield f"The mean error of {percent(score.error)} is above the tolerance of {percent(tolerance)}."
     elif at_values.error > max(tolerance, 2 * score.error):
         yield (
             f"At the model's own values, the mean error is {percent(at_values.error)}. To choose lumps that "
@@ -80,10 +80,6 @@ def error_warnings(score: Score, at_values: Score, tolerance: float) -> Iterator
         )
     elif score.max_error > _LARGE_ERROR:
         yield f"The mean error is small, but at some time and draw the error is {percent(score.max_error)}."
-
-
-def percent(fraction: float | None) -> str:
-    return "" if fraction is None else f"{100 * fraction:.3g}%" if fraction < 1 else f"{fraction:,.0%}"
 
 
 def lump_warnings(
