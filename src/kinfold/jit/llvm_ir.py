@@ -172,8 +172,11 @@ class _Writer:
             f"{counter} = phi i64 [{start}, %{label}.guard], [{counter}.next, %{label}.latch]"
         )
         self.block(value.body, f"{label}.end")
+        # The empty assembly hides the counter from loop strength reduction, which would take four fifths
+        # of the time to compile a fit, and gain nothing.
         self.lines.append(
-            f"br label %{label}.latch\n{label}.latch:\n{counter}.next = add nsw i64 {counter}, 1\n"
+            f"br label %{label}.latch\n{label}.latch:\n{counter}.plain = add i64 {counter}, 1\n"
+            f'{counter}.next = call i64 asm "", "=r,0"(i64 {counter}.plain) nounwind memory(none)\n'
             f"%{label}.more = icmp slt i64 {counter}.next, {stop}\n"
             f"br i1 %{label}.more, label %{label}, label %{label}.end\n{label}.end:"
         )
