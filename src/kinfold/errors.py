@@ -3,14 +3,22 @@
 import os
 import traceback
 from collections.abc import Collection
+from functools import cached_property
 from itertools import takewhile
 from typing import TypeVar
+
+from kinfold.keywords import keyword_note
 
 _Choice = TypeVar("_Choice")
 
 
 class KinfoldError(Exception):
     """A failure that is explained to the user without a traceback."""
+
+    @cached_property
+    def __notes__(self) -> list[str]:  # type: ignore[override]
+        """Python prints these under the message; the command line and the web page do not."""
+        return [note] if (note := keyword_note(str(self))) else []
 
     def _render_traceback_(self) -> list[str]:
         """What a notebook shows: the user's own line and the message, without kinfold's frames."""
@@ -20,6 +28,7 @@ class KinfoldError(Exception):
         return [
             *(f"line {frame.lineno}: {frame.line}" for frame in own[-1:]),
             f"{type(self).__name__}: {self}",
+            *self.__notes__,
         ]
 
 

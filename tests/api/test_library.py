@@ -112,11 +112,11 @@ def test_a_placeholder_is_refused_wherever_it_would_be_used():
     require_known(model, "typical", ["cl", "eta_cl"])
     require_known(model, "estimation")
     require_known(model.with_values({caveat.name: 0.2 for caveat in model.caveats}))
-    with pytest.raises(InputError, match=r"Give --set eta_cl=SD .* --set sd_prop=VALUE\.$"):
+    with pytest.raises(InputError, match=r"Give --set eta_cl=SD .* --set sd_prop=VALUE\.\n"):
         require_known(model)
-    with pytest.raises(InputError, match=r"Give --set sd_add=VALUE\.$"):
+    with pytest.raises(InputError, match=r"Give --set sd_add=VALUE\.\n"):
         require_known(model, "typical", ["sd_add"])
-    with pytest.raises(InputError, match=r"Give --set eta_q=SD\.$"):
+    with pytest.raises(InputError, match=r"Give --set eta_q=SD\.\n"):
         require_known(model.with_fixed("eta_q"), "estimation")
     for name, way_out in (("q_pop", "--set q_pop"), ("size", "size in a copy")):
         with pytest.raises(InputError, match=way_out):

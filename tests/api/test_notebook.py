@@ -1,4 +1,5 @@
 import html
+import traceback
 
 import pytest
 
@@ -32,6 +33,21 @@ def test_an_error_shows_the_users_line_and_the_message():
         kinfold.check("absent.kin")
     line, message = caught.value._render_traceback_()
     assert line.endswith('kinfold.check("absent.kin")') and message == f"InputError: {caught.value}"
+
+
+def test_an_error_gives_the_keywords_of_the_options_that_it_names():
+    with pytest.raises(kinfold.InputError) as caught:
+        kinfold.simulate("theophylline", DATA, typical=True, replicates=2)
+    note = "In Python, --typical is typical=True, --uncertainty is uncertainty=True"
+    assert caught.value._render_traceback_()[-1] == note and "Python" not in str(caught.value)
+    assert traceback.format_exception(caught.value)[-1] == f"{note}\n"
+
+
+def test_so_does_a_warning_where_it_is_shown_but_not_where_it_is_stored():
+    found = kinfold.fit("theophylline", DATA, use_priors=True)
+    note = "In Python, --use-priors is use_priors=True"
+    assert repr(found) == f"{found.to_text()}\n{note}" and note in found._repr_html_()
+    assert "Python" not in found.to_text() + found.to_json()
 
 
 def test_a_drugs_name_lists_its_models():

@@ -8,11 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from typer.main import get_command
 from typer.testing import CliRunner
 
 import kinfold
 from kinfold import catalog
 from kinfold.cli import commands
+from kinfold.keywords import keyword_of
 
 DATA = str(catalog.data_path("theo_sd"))
 
@@ -38,6 +40,15 @@ def test_help_lists_a_command_in_whole_words_and_its_options_under_headings(name
     shown = invoke(name, "--help").stdout
     assert re.match(rf"Usage: \S+ {name} [][A-Z_. ]*\[OPTIONS]\n", shown)
     assert "--json" in shown.partition("Output and running:")[2]
+
+
+def test_each_option_is_translated_to_its_keyword():
+    for name, command in get_command(commands.app).commands.items():
+        # The one flag with two meanings.
+        for option in (each for each in command.params if (name, each.name) != ("import", "estimates")):
+            if option.opts[0].startswith("--") and option.name != "json":
+                assert keyword_of(option.opts[0]) == f"{option.name}={option.is_flag or '...'}"
+                assert all(keyword_of(each) == f"{option.name}=False" for each in option.secondary_opts)
 
 
 def test_help_loads_no_numerical_library():

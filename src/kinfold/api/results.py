@@ -15,6 +15,7 @@ from kinfold.api.records import json_text, plain
 from kinfold.api.summary import Page, Summary
 from kinfold.api.tables import write_cells, write_csv
 from kinfold.errors import InputError
+from kinfold.keywords import keyword_note
 from kinfold.model import Model
 
 if TYPE_CHECKING:
@@ -66,6 +67,9 @@ class Document:
     def to_json(self) -> str:
         return json_text(self.to_dict())
 
+    def to_text(self) -> str:
+        return repr(self)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(ABC):
@@ -94,6 +98,10 @@ class Result(ABC):
     def to_json(self) -> str:
         return json_text(self.to_dict())
 
+    def to_text(self) -> str:
+        """What the command prints."""
+        return self._summary().text()
+
     def save(self, out: PathName, *, force: bool = False) -> None:
         """Write a .csv file, a .kin file or a folder. Nothing is replaced without `force`."""
         destination = self._contents.destination(out, force, self._origin)
@@ -109,10 +117,12 @@ class Result(ABC):
         return Page(self._report())
 
     def __repr__(self) -> str:
-        return self._summary().text()
+        text = self.to_text()
+        return "\n".join(filter(None, [text, keyword_note(text)]))
 
     def _repr_html_(self) -> str:
-        return self._summary().html()
+        summary = self._summary()
+        return summary.html() + (f"<p>{note}</p>" if (note := keyword_note(summary.text())) else "")
 
     @abstractmethod
     def _summary(self) -> Summary: ...

@@ -32,7 +32,7 @@ def run(command: str, parameters: Mapping[str, Any]) -> None:
             taken = inspect.signature(function).parameters
             result = function(**keywords, **{name: progress[name] for name in progress if name in taken})
         written = f"\n\nWritten to {printable(keywords['out'])}" if "out" in keywords else ""
-        _print(result.to_json() if as_json else f"{result!r}{written}\n")
+        _print(result.to_json() if as_json else f"{result.to_text()}{written}\n")
     except KinfoldError as error:
         _fail(str(error), _BAD_INPUT if isinstance(error, InputError) else _FAILED)
     except MemoryError:

@@ -55,12 +55,14 @@ class Import(Result):
         grid = Grid((), [(label, value) for label, value in facts.items() if value])
         return Summary(f"{self.name}: imported", [grid], self.warnings)
 
-    def __repr__(self) -> str:
+    def to_text(self) -> str:
         """Unless it has been saved, the model itself, which stays valid if it is sent to a file."""
         if self._is_saved:
-            return super().__repr__()
+            return super().to_text()
         later = (f"# Warning: {printable(each)}" for each in self.warnings)
         return "\n".join([self.text, *later]).rstrip("\n")
+
+    __repr__ = to_text
 
 
 def import_model(
