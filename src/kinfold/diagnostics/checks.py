@@ -10,7 +10,7 @@ import numpy as np
 from kinfold.arrays import Flags, Floats
 from kinfold.diagnostics import npde, residuals, vpc
 from kinfold.diagnostics.fitted import Fitted
-from kinfold.diagnostics.npde_tests import NpdeTests, npde_tests
+from kinfold.diagnostics.npde_tests import Calibrated, NpdeTests, calibrated_tests
 from kinfold.errors import KinfoldError
 from kinfold.model import Model
 from kinfold.simulation import simulate_replicates
@@ -65,10 +65,15 @@ class Checks(ABC):
         )
 
     @cached_property
-    def npde(self) -> dict[str, NpdeTests]:
+    def calibrated_npde(self) -> dict[str, Calibrated]:
         """By endpoint. Empty if the simulation failed."""
         simulated = self._simulated
-        return {} if isinstance(simulated, str) else npde_tests(self.fitted, simulated, self.seed)
+        return {} if isinstance(simulated, str) else calibrated_tests(self.fitted, simulated, self.seed)
+
+    @cached_property
+    def npde(self) -> dict[str, NpdeTests]:
+        """The same, with the classical tests."""
+        return {name: tests.with_classical() for name, tests in self.calibrated_npde.items()}
 
     @cached_property
     def checks(self) -> tuple[vpc.PredictiveCheck, ...]:

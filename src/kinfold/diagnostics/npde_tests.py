@@ -41,6 +41,21 @@ class NpdeTests(Record):
     classical: Classical
 
 
+@dataclass(frozen=True, eq=False)
+class Calibrated:
+    """`NpdeTests` without the classical ones, whose library takes longer to load than most fits take."""
+
+    npde: Floats
+    p_value: float
+    singles: dict[str, float]
+
+    def with_classical(self) -> NpdeTests:
+        mean, variance = float(self.npde.mean()), float(self.npde.var(ddof=1))
+        return NpdeTests(
+            len(self.npde), mean, variance, self.p_value, self.singles, classical_tests(self.npde)
+        )
+
+
 def classical_tests(npde: Floats) -> Classical:
     from scipy import stats
 
@@ -56,7 +71,7 @@ def classical_tests(npde: Floats) -> Classical:
         return Classical(*three, min(1, 3 * min(three)), float(stats.ttest_1samp(npde, 0).pvalue))
 
 
-def npde_tests(fitted: Fitted, simulated: Floats, seed: int) -> dict[str, NpdeTests]:
+def calibrated_tests(fitted: Fitted, simulated: Floats, seed: int) -> dict[str, Calibrated]:
     """By endpoint, where it has at least 3 NPDE. `simulated` has the shape (samples, replicates)."""
     from scipy.special import ndtri
 
@@ -96,7 +111,7 @@ def _impute(sets: Floats, observations: Observations, generator: np.random.Gener
                 row[beyond] = generator.choice(pool, beyond.sum())
 
 
-def _tests(npde: Floats, sets: Floats, own: Flags) -> NpdeTests:
+def _tests(npde: Floats, sets: Floats, own: Flags) -> Calibrated:
     """`sets` has the normal scores of the data, and then of each replicate, in its columns."""
     from scipy.special import ndtri
 
@@ -113,7 +128,4 @@ def _tests(npde: Floats, sets: Floats, own: Flags) -> NpdeTests:
     sizes = (statistics - statistics.mean(1, keepdims=True)) / statistics.std(1, keepdims=True)
     sizes[:2] = abs(sizes[:2])
     *singles, joint = (float(np.mean(size >= size[0])) for size in (*sizes, sizes.max(axis=0)))
-    calibrated = dict(zip(("mean", "variance", "normality"), singles, strict=True))
-    return NpdeTests(
-        count, float(npde.mean()), float(npde.var(ddof=1)), joint, calibrated, classical_tests(npde)
-    )
+    return Calibrated(npde, joint, dict(zip(("mean", "variance", "normality"), singles, strict=True)))

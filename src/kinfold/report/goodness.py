@@ -76,12 +76,11 @@ def residuals_gallery(canvas: Canvas, diagnostics: Checks, view: EndpointView) -
             f"Censored samples ({censored:,}) have no residuals, so the others lean away from the limit even "
             "under a right model: judge that region by the predictive check."
         )
-    if tests := diagnostics.npde.get(view.name):
+    if tests := diagnostics.calibrated_npde.get(view.name):
         caption.append(
-            f"The NPDE have mean {decimals(tests.mean, 2)} (above 0 is under-prediction) and variance "
-            f"{tests.variance:.2f} (above 1, the model varies too little). Calibrated on the simulations, "
-            f"p = {tests.p_value:.3f}; the classical global test, which rejects too often, gives "
-            f"{tests.classical.overall:.3f}."
+            f"The NPDE have mean {decimals(tests.npde.mean(), 2)} (above 0 is under-prediction) and variance "
+            f"{tests.npde.var(ddof=1):.2f} (above 1, the model varies too little). Calibrated on the "
+            f"simulations, p = {tests.p_value:.3f}."
         )
     if diagnostics.simulation_failure:
         caption.append("NPDE are missing because the simulation failed.")

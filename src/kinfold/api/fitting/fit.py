@@ -16,7 +16,7 @@ from kinfold.data.options import Pairs
 from kinfold.diagnostics.orders import order_warnings
 from kinfold.errors import InputError, one_of
 from kinfold.estimate import CovarianceKind
-from kinfold.estimate.fitting import FitMethod
+from kinfold.estimate.methods import FitMethod
 from kinfold.estimate.saem.search import Settings as SaemSettings
 from kinfold.simulation import extrapolation_warnings, validity_warnings
 

@@ -14,7 +14,8 @@ from kinfold.errors import AnalysisError, InputError, KinfoldError
 from kinfold.estimate.bayes.convergence import Convergence, chain_list
 from kinfold.estimate.bayes.posterior import REAL_SHARE, Peak, Posterior
 from kinfold.estimate.covariance import condition_number
-from kinfold.estimate.fitting import Estimation, estimate, needs_exact_hessian, shrinkage_of
+from kinfold.estimate.fitting import Estimation, estimate, shrinkage_of
+from kinfold.estimate.methods import needs_exact_hessian
 from kinfold.estimate.space import Space
 from kinfold.model import BlockPrior, Model, Prior, Uncertainty
 from kinfold.simulation.parameters import draw_covariance, with_draws

@@ -16,9 +16,10 @@ from kinfold.data import Events
 from kinfold.engine.events import Walk, current_job
 from kinfold.engine.plan import Plan
 from kinfold.engine.predictions import job_rows, read_row
-from kinfold.estimate.fitting import engine_to_fit, log_jacobians, needs_exact_hessian
+from kinfold.estimate.fitting import engine_to_fit, log_jacobians
 from kinfold.estimate.laplace import log_determinant
 from kinfold.estimate.likelihood import Scorer, observation_arguments
+from kinfold.estimate.methods import needs_exact_hessian
 from kinfold.estimate.modes import Levels, ModeFinder, Modes
 from kinfold.estimate.objective import SEARCH_TOLERANCE
 from kinfold.estimate.space import Space

@@ -9,8 +9,9 @@ from kinfold.arrays import Flags, Floats
 from kinfold.data import Events
 from kinfold.errors import AnalysisError, InputError
 from kinfold.estimate import estimate
-from kinfold.estimate.fitting import engine_to_fit, needs_exact_hessian
+from kinfold.estimate.fitting import engine_to_fit
 from kinfold.estimate.identifiability import identifiability
+from kinfold.estimate.methods import needs_exact_hessian
 from kinfold.estimate.objective import Evaluation, Method, Objective
 from kinfold.estimate.priors import Penalty, parameter_penalty, within_support
 from kinfold.estimate.space import Population, Space
