@@ -2,12 +2,13 @@ import random
 
 import pytest
 
-from kinfold.interop.algebra import COMPARISONS, apply, name, number
+from kinfold.interop.algebra import apply, name, number
 from kinfold.interop.names import Names
 from kinfold.interop.noise import split
 from kinfold.interop.refusals import Refusals, Untranslatable
 from kinfold.interop.sequence import Assign, Branch, Program
 from kinfold.interop.writing import written
+from kinfold.model.syntax import COMPARISONS
 from kinfold.model.trees import parse_expression as parsed
 
 INPUTS = {word: name(word) for word in ("a", "b", "e1", "e2")}

@@ -16,6 +16,7 @@ from kinfold.errors import InputError
 from kinfold.interop.nlmixr2 import translate
 from kinfold.interop.refusals import Untranslatable
 from tests.interop.generated import study
+from tests.model.support import node_values
 
 FIT = Path(__file__).parents[1] / "api" / "format_1"
 SIMPLE = """
@@ -216,3 +217,14 @@ def test_students_t_is_its_deviance_for_nonmem(tmp_path):
     ).statements
     deviance = statements.full_expression("Y").subs({"m": 2, "s": 3, "DV": 7})
     assert float(deviance) == pytest.approx(-2 * stats.t.logpdf(7, 4, 2, 3) - np.log(2 * np.pi))
+
+
+@pytest.mark.parametrize("to", ["nonmem", "nlmixr2"])
+def test_a_state_that_is_observed_in_another_unit_keeps_its_own(to, tmp_path):
+    text = "time [h]\nparam k = 0.5 [1/h]\nstate a [mg]\nflow a -> out : k * a\n"
+    text += "observe a [ug] ~ normal(sd=1 [ug])"
+    (path,) = kinfold.export(kinfold.parse_model(text), to=to, out=tmp_path).files
+    model = kinfold.import_model(path).model
+    values = node_values(model, **{model.states[0].name: 3})
+    assert values[model.equations.derivatives[0]] == -1.5
+    assert values[model.equations.endpoints[0].prediction] == 3000

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 from kinfold.errors import InputError
 from kinfold.interop.nonmem.stream import is_stream
-from kinfold.model import Model, limits, parse_model
+from kinfold.model import Model, parse_model
+from kinfold.model.reading import model_bytes
 from kinfold.text import encoding_of
 
 if TYPE_CHECKING:
@@ -25,7 +26,17 @@ def read_foreign(path: Path) -> Foreign | None:
     """None for a file in neither language. A control stream may have any suffix but .kin."""
     if path.suffix.lower() == ".kin" or not path.is_file():
         return None
-    text, origin = _text(path), f"{path}, once translated"
+    try:
+        return _translated(_text(path), path)
+    except RecursionError:
+        raise InputError(
+            f"{path}: the code is nested too deeply. Split its longest lines, or shorten its longest chain "
+            "of assignments."
+        ) from None
+
+
+def _translated(text: str, path: Path) -> Foreign | None:
+    origin = f"{path}, once translated"
     if is_stream(text):
         from kinfold.interop.nonmem.translation import translate
 
@@ -39,13 +50,7 @@ def read_foreign(path: Path) -> Foreign | None:
 
 
 def _text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            content = file.read(limits.FILE_SIZE + 1)
-    except OSError as error:
-        raise InputError(f"{path}: the model cannot be read ({error.strerror}).") from None
-    if len(content) > limits.FILE_SIZE:
-        raise InputError(f"{path}: a model is limited to {limits.FILE_SIZE:,} bytes.")
+    content = model_bytes(str(path))
     try:
         return content.decode(encoding_of(content))
     except UnicodeDecodeError:

@@ -4,15 +4,11 @@ import operator
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import reduce
-from typing import Any
 
+from kinfold.model.syntax import COMPARISONS
 from kinfold.model.trees import Expression
 
 ZERO, ONE, TWO = (Expression("number", number=value) for value in (0.0, 1.0, 2.0))
-COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
-    "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
-    "==": operator.eq, "!=": operator.ne,
-}  # fmt: skip
 _EXACT: dict[str, Callable[[float, float], float]] = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 _KNOWN = {("exp", ZERO): ONE, ("log", ONE): ZERO} | {(f, x): x for f in ("sqrt", "abs") for x in (ZERO, ONE)}
 
@@ -42,6 +38,10 @@ def total(*terms: Expression) -> Expression:
 
 def product(*factors: Expression) -> Expression:
     return reduce(lambda a, b: apply("*", a, b), factors, ONE)
+
+
+def either(*conditions: Expression) -> Expression:
+    return reduce(lambda a, b: apply("or", a, b), dict.fromkeys(conditions), ZERO)
 
 
 def rebuilt(node: Expression, operands: list[Expression]) -> Expression:

@@ -7,7 +7,8 @@ from itertools import pairwise, product
 import numpy as np
 
 from kinfold.arrays import Flags, Floats
-from kinfold.interop.algebra import COMPARISONS, apply, rebuilt
+from kinfold.interop.algebra import apply, rebuilt
+from kinfold.model.syntax import COMPARISONS
 from kinfold.model.trees import Expression
 
 # The only values that some names take.

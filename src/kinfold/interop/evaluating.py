@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kinfold.arrays import Floats
-from kinfold.interop.algebra import COMPARISONS
+from kinfold.model.syntax import COMPARISONS
 from kinfold.model.trees import Expression
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {

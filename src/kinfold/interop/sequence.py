@@ -4,7 +4,7 @@ Each assignment makes a new version of its variable, named `CL#7`. What has no t
 `?3`, and is reported only if something that the model needs comes to read it.
 """
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -40,6 +40,21 @@ class Branch:
 Statement = Assign | Branch
 
 
+def flattened(statements: Sequence[Statement]) -> Iterator[Statement]:
+    for each in statements:
+        yield each
+        if isinstance(each, Branch):
+            yield from flattened([*each.then, *each.otherwise])
+
+
+def assignments(statements: Sequence[Statement]) -> list[Assign]:
+    return [each for each in flattened(statements) if isinstance(each, Assign)]
+
+
+def reads(statement: Statement) -> tuple[str, ...]:
+    return (statement.expression if isinstance(statement, Assign) else statement.condition).names
+
+
 class Version(NamedTuple):
     variable: str
     expression: Expression
@@ -53,13 +68,14 @@ class Program:
         self.refusals = refusals
         self.versions: dict[str, Version] = {}
         self.gaps: dict[str, Refusal] = {}
+        self._gap_names: dict[Refusal, str] = {}
         self._made: dict[tuple[str, Expression], Expression] = {}
         self._inputs: dict[str, frozenset[str]] = {}
 
     def gap(self, line: int, construct: str, detail: str = "") -> Expression:
         """Stands for something without a translation, which does no harm while it is unused."""
         refusal = Refusal(line, construct, detail)
-        word = next((word for word, each in self.gaps.items() if each == refusal), f"?{len(self.gaps)}")
+        word = self._gap_names.setdefault(refusal, f"?{len(self.gaps)}")
         self.gaps[word] = refusal
         return name(word)
 

@@ -1,21 +1,26 @@
 """Picks the definitions that a model needs from a `Program`, tidies them and names them."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from kinfold.interop.algebra import name, substituted
+from kinfold.interop.algebra import ONE, ZERO, name, substituted
 from kinfold.interop.conditions import Levels, pruned
 from kinfold.interop.names import Names
 from kinfold.interop.sequence import Program
+from kinfold.model.printing import number_text
 from kinfold.model.trees import Expression
 
 Key = TypeVar("Key")
+# The expressions that the model's lines hold, by kind and owner: ("lag", "depot"), ("sd", "Y").
+Roots = dict[tuple[str, str], Expression]
 
 # Past this many nodes, a formula keeps its own line.
 _LONGEST_INLINED = 400
 _WIDTH = 110
+# With the value, if any, at which each changes nothing.
+_MODIFIERS = {"lag": ZERO, "bioavailability": ONE, "duration": None, "rate": None}
 
 
 @dataclass(frozen=True)
@@ -80,6 +85,21 @@ def tidied(program: Program, roots: Mapping[Key, Expression], levels: Levels) ->
     return Written({word: each for word, each in kept.items() if word in live}, tidy)
 
 
+def system_lines(roots: Roots, default: str | None = None) -> Iterator[str]:
+    """The states, their doses, flows and derivatives. `default` takes the doses without a CMT."""
+    states = {owner: formula for (kind, owner), formula in roots.items() if kind == "state"}
+    for position, (state, initial) in enumerate(states.items()):
+        line = f"state {state}" if initial == ZERO else assignment(f"state {state}", initial)
+        yield line + " holds default" * (state == default and position > 0)
+    for state in states:
+        given = (kind for kind, idle in _MODIFIERS.items() if roots.get((kind, state), idle) != idle)
+        if modifiers := ", ".join(f"{kind}={roots[kind, state].to_text()}" for kind in given):
+            yield f"dose {state} : {modifiers}"
+    moving = [(kind, owner, formula) for (kind, owner), formula in roots.items() if formula != ZERO]
+    yield from (f"flow {owner} : {x.to_text()}" for kind, owner, x in moving if kind == "flow")
+    yield from (assignment(f"{owner}'", x) for kind, owner, x in moving if kind == "derivative")
+
+
 def assignment(left: str, formula: Expression) -> str:
     """A long chain of choices gets a line for each."""
     if len(line := f"{left} = {formula.to_text()}") <= _WIDTH or formula.word != "if":
@@ -89,3 +109,8 @@ def assignment(left: str, formula: Expression) -> str:
         condition, then, formula = formula.operands
         choices.append(f"if {condition.to_text()} then {then.to_text()}")
     return f"{left} = (\n  " + "\n  else ".join([*choices, formula.to_text()]) + "\n)"
+
+
+def rounded(value: float) -> str:
+    """Without the last bits, which would turn the variance 0.09 into 0.08999999999999998."""
+    return number_text(float(f"{value:.15g}"))

@@ -1,14 +1,14 @@
 """Fills in `{placeholders}`, chooses a loop's rows and writes out sums, keeping each piece's origin."""
 
-import operator
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from kinfold.model import limits
 from kinfold.model.faults import Fault, suggestion
 from kinfold.model.lexer import NAME, NUMBER, UNIT, unquote
 from kinfold.model.outline import QUOTED, TOO_DEEP, Passage, Table, checked_cell, outermost
+from kinfold.model.syntax import COMPARISONS
 
 _PLACEHOLDER = re.compile(rf"\{{({NAME})\}}")
 _FILLED = re.compile(rf"(?P<quoted>{QUOTED})|\{{(?P<name>{NAME})\}}|(?<![\w}}])sum\s*\(")
@@ -18,12 +18,6 @@ _NEIGHBOUR = re.compile(r"[\w{}]")
 _NUMBER = re.compile(rf"[-+]?{NUMBER}")
 _LOOSER_THAN_PRODUCT = re.compile(r"[-+<>=]|\b(?:if|and|or|not)\b")
 _HEAD_WORD = re.compile(rf'{QUOTED}|[<>=!]+|[^\s,"<>=!]+')
-# fmt: off
-_TESTS: dict[str, Callable[[Any, Any], bool]] = {
-    "==": operator.eq, "!=": operator.ne,
-    "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
-}
-# fmt: on
 
 
 class Piece(NamedTuple):
@@ -187,7 +181,11 @@ class Filler:
         alternatives: list[list[Callable[[Mapping[str, Cell]], bool]]] = [[]]
         for first in range(0, len(words), 4):
             joint, *parts = words[first : first + 4]
-            if len(parts) < 3 or parts[1].text not in _TESTS or (first and joint.text not in ("and", "or")):
+            if (
+                len(parts) < 3
+                or parts[1].text not in COMPARISONS
+                or (first and joint.text not in ("and", "or"))
+            ):
                 raise scope.fault(
                     "A condition compares a column with a value, as in: where drains == liver and kb > 1",
                     joint.start,
@@ -211,7 +209,7 @@ class Filler:
         if is_table and isinstance(wanted, str) and wanted not in held and "{" not in written.text:
             advice = suggestion(wanted, map(str, held))
             raise scope.fault(f"No row has '{wanted}' in the column {column}.{advice}", written.start)
-        return lambda row: _TESTS[sign](_meaning(row[column]), wanted)
+        return lambda row: COMPARISONS[sign](_meaning(row[column]), wanted)
 
 
 def bracketed(pieces: list[Piece], scope: Scope, position: int) -> list[Piece]:

@@ -26,7 +26,7 @@ from kinfold.units import bracketed
 _UNCERTAINTY_NOTE = (
     "# The covariance of the estimates: each line pairs its name with those above, then with itself.\n"
 )
-_VALUE_NOTE = "\n# Extent that replace those given by a loop or a module.\n"
+_VALUE_NOTE = "\n# Numbers that replace those given by a loop or a module.\n"
 _PLAIN_NAME = re.compile(r"[\w.-]+")
 _SEEN_NOTE = "# What each covariate column held in the fitted data.\n"
 
@@ -149,16 +149,17 @@ def declaration(statement: Editable, layout: Layout) -> str:
     return " ".join([*words, "fixed"] if statement.fixed else words)
 
 
+def bounds_text(lower: float, upper: float) -> str:
+    """With a space before it; or nothing."""
+    if math.isinf(lower):
+        return "" if math.isinf(upper) else f" < {number_text(upper)}"
+    low, high = number_text(lower), number_text(upper)
+    return f" > {low}" if math.isinf(upper) else f" in {low} .. {high}"
+
+
 def _parameter_words(parameter: Parameter) -> list[str]:
-    words = [f"param {parameter.name} = {number_text(parameter.value)}"]
-    if parameter.unit:
-        words.append(f"[{parameter.unit}]")
-    if math.isfinite(parameter.lower) and math.isfinite(parameter.upper):
-        words.append(f"in {number_text(parameter.lower)} .. {number_text(parameter.upper)}")
-    elif math.isfinite(parameter.lower):
-        words.append(f"> {number_text(parameter.lower)}")
-    elif math.isfinite(parameter.upper):
-        words.append(f"< {number_text(parameter.upper)}")
+    value = number_text(parameter.value) + bracketed(parameter.unit)
+    words = [f"param {parameter.name} = {value}{bounds_text(parameter.lower, parameter.upper)}"]
     if parameter.prior:
         arguments = ", ".join(
             f"{key}={number_text(value)}" for key, value in parameter.prior.arguments.items()

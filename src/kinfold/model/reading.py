@@ -34,13 +34,19 @@ def extend_model(model: Model, path: str | os.PathLike[str]) -> Model:
     return _parse([(own, f"{model.name} with {origin}"), (_read_text(origin), origin)])
 
 
-def _read_text(origin: str) -> str:
+def model_bytes(origin: str) -> bytes:
+    """The file of a model in any language."""
     try:
         with open(origin, "rb") as file:
             content = file.read(limits.FILE_SIZE + 1)
     except OSError as error:
         raise InputError(f"{origin}: the model cannot be read ({error.strerror}).") from None
     _check_size(len(content), origin)
+    return content
+
+
+def _read_text(origin: str) -> str:
+    content = model_bytes(origin)
     encoding = encoding_of(content)
     try:
         return content.decode(encoding)
@@ -74,7 +80,7 @@ def _parse(parts: list[tuple[str, str]]) -> Model:
 
 def _check_size(size: int, origin: str) -> None:
     if size > limits.FILE_SIZE:
-        raise InputError(f"{origin}: a model is limited to {limits.FILE_SIZE:,} bytes. Is this a .kin file?")
+        raise InputError(f"{origin}: a model is limited to {limits.FILE_SIZE:,} bytes. Is this a model?")
 
 
 def _normalised(text: str) -> str:

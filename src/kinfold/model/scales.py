@@ -54,8 +54,7 @@ def typical_parameter(model: Model, name: str) -> tuple[str, bool] | None:
 def users_of(equations: Equations) -> dict[int, list[int | None]]:
     """For each node, the nodes that read it on the way to the likelihood. None stands for the solver."""
     users: dict[int, list[int | None]] = defaultdict(list)
-    doses = (node for dosing in equations.dosing for node in dosing if node is not None)
-    for root in (*equations.initial, *equations.derivatives, *doses, *equations.endpoint_nodes):
+    for root in (*equations.dynamic_nodes, *equations.endpoint_nodes):
         users[root].append(None)
     for node in reversed(range(len(equations.nodes))):
         for operand in equations.nodes[node].operands if users[node] else ():

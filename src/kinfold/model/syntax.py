@@ -1,12 +1,18 @@
 """A model as it was written: statements whose names are not resolved yet. Positions are character offsets."""
 
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from kinfold.data.needs import CovariateNeed
 from kinfold.model.declarations import Caveat, Correlation, Effect, Parameter, Seen
 from kinfold.units import Unit
 
+COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+    "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
+    "==": operator.eq, "!=": operator.ne,
+}  # fmt: skip
 # The arguments of a `dose` line that gives one point of a release.
 POINT = ("after", "released")
 # The state that holds this name takes the doses without a CMT.

@@ -78,6 +78,13 @@ def test_an_r_file_is_a_model_too(tmp_path):
     assert kinfold.check(path).endpoints == ["y"]
 
 
+def test_a_chain_of_assignments_that_is_too_long_gets_a_message(tmp_path):
+    path, chain = tmp_path / "m.R", "s <- s + a\n" * 1000
+    path.write_text(f"m <- function() {{\nini({{a <- 2}})\nmodel({{\ns <- a\n{chain}a ~ add(s)\n}})\n}}\n")
+    with pytest.raises(kinfold.InputError, match="chain of assignments"):
+        kinfold.import_model(path)
+
+
 def test_messages(tmp_path, monkeypatch):
     assert "DATA is missing" in run("fit", "theophylline").stderr
     assert "no such file" in run("import", tmp_path / "none.mod").stderr

@@ -139,10 +139,9 @@ def _columns(fit: Fit, stream: ControlStream, etas: Sequence[Eta]) -> Mapping[st
     assert stream.data
     data, model, fitted = stream.data, fit.model, fit.diagnostics.fitted
     schedule, columns = fit._events.schedule, dict(data.columns)
-    endpoint = columns.get("@DVID", np.ones(len(data.steps))).astype(np.int32) - 1
-    logged = np.array([need.positive for need in model.endpoints])[endpoint]
+    logged = data.logged(model)
     for key, predictions in (("@PRED", fitted.typical), ("@IPRED", fitted.individual)):
-        values = fitted.read(predictions, "prediction", endpoint, data.steps)
+        values = fitted.read(predictions, "prediction", data.endpoints, data.steps)
         with np.errstate(divide="ignore", invalid="ignore"):
             columns[key] = np.where(logged, np.where(values <= 0, LOG_OF_NOTHING, np.log(values)), values)
     scored = columns["@MDV"] == 0

@@ -15,6 +15,7 @@ from kinfold.data import PER_DOSE, Events
 from kinfold.interop.export.flat import Flat
 from kinfold.interop.export.shared import carried_forward, line_of
 from kinfold.interop.refusals import Refusals
+from kinfold.model import Model
 from kinfold.model.printing import number_text
 
 
@@ -29,6 +30,15 @@ class Dataset:
 
     def with_columns(self, columns: Mapping[str, Floats]) -> "Dataset":
         return replace(self, columns={**self.columns, **columns})
+
+    @property
+    def endpoints(self) -> Indices:
+        """Per row, its position in the model's endpoints."""
+        return self.columns.get("@DVID", np.ones(len(self.steps))).astype(np.int32) - 1
+
+    def logged(self, model: Model) -> Flags:
+        """The rows of lognormal endpoints."""
+        return np.array([need.positive for need in model.endpoints])[self.endpoints]
 
     def csv(self, spelt: Mapping[str, str], missing: str) -> str:
         cells = [
@@ -131,7 +141,6 @@ def _check_steady_states(flat: Flat, events: Events, refusals: Refusals) -> None
     schedule = events.schedule
     steps = np.flatnonzero(schedule.dose >= 0)
     steps = steps[schedule.doses.steady[schedule.dose[steps]] > 0]
-    clocks = {"t", *(word for state in flat.derivatives for word in flat.history(state))}
-    if len(steps) and clocks & flat.reach([*flat.derivatives.values(), *flat.dosing.values()]):
+    if len(steps) and flat.clocks & flat.reach([*flat.derivatives.values(), *flat.dosing.values()]):
         detail = f"{events.locate(int(steps[0]))}: give the earlier doses with ADDL"
         refusals.add(0, "a steady state of equations that read t, last_dose or since_dose", detail)

@@ -76,6 +76,11 @@ class Flat:
                 found.add(word)
         return found
 
+    @property
+    def clocks(self) -> set[str]:
+        """The time, and what is read of earlier doses."""
+        return {"t"}.union(*map(self.history, self.derivatives))
+
     def history(self, state: str) -> set[str]:
         """Which of a state's last dose and the time since are read."""
         return {f"{state}#dose", f"{state}#since"} & self.uses.keys()
@@ -101,13 +106,16 @@ def flattened(model: Model) -> Flat:
         for key, node in dosing._asdict().items()
         if node is not None
     }
-    uses = Counter(
-        [*equations.initial, *equations.derivatives, *modifiers.values(), *equations.endpoint_nodes]
-    )
+    uses = Counter([*equations.dynamic_nodes, *equations.endpoint_nodes])
     for position in reversed(range(len(nodes))):
         if position in uses:
             uses.update(nodes[position].operands)
-    named = {node: word for word, node in reversed(list(model.nodes_by_name.items()))}
+    # After `observe central [ug]`, the name of a state also stands for its value in that unit.
+    own = {word for words in leaves.values() for word in words}
+    named = {
+        node: f"{word}#observed" if word in own else word
+        for word, node in reversed(list(model.nodes_by_name.items()))
+    }
     # The model may go on with a value as it was before its conversion to the unit in which it is reported.
     raw = {
         nodes[node].operands[0]: f"{word}#raw"

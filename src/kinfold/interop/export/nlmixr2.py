@@ -2,14 +2,13 @@
 
 import json
 import math
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from kinfold.data import Events
-from kinfold.interop.algebra import COMPARISONS, TWO, ZERO, name
+from kinfold.interop.algebra import TWO, ZERO, name
 from kinfold.interop.export import shared
 from kinfold.interop.export.dataset import Dataset, dataset_of
 from kinfold.interop.export.flat import Flat, Noise
@@ -17,8 +16,10 @@ from kinfold.interop.export.naming import Namer
 from kinfold.interop.export.nlmixr2_data import nlmixr2_dataset, read_after_lag
 from kinfold.interop.export.references import mu_referenced
 from kinfold.interop.refusals import Refusals
+from kinfold.interop.writing import rounded
 from kinfold.model import Model, Parameter
 from kinfold.model.printing import number_text
+from kinfold.model.syntax import COMPARISONS
 from kinfold.model.trees import Expression
 from kinfold.units import bracketed
 
@@ -135,7 +136,7 @@ class _Writer:
     def _wishes(self, word: str) -> tuple[str, ...]:
         if word in self.logged:
             return (f"log_{word.removesuffix('#pop')}",)
-        return shared.occasion_wishes(re.sub(r"^term#\d+", "term", word))
+        return shared.wishes(word)
 
     def ini(self) -> Iterator[str]:
         model, spelt = self.model, self.spelt
@@ -147,7 +148,7 @@ class _Writer:
         for block in model.blocks:
             if used := [k for k in block if model.effects[k].name in self.flat.uses]:
                 first, matrix = model.effects[used[0]], shared.block_matrix(model, used)
-                numbers = ", ".join(shared.rounded(x) for k, row in enumerate(matrix) for x in row[: k + 1])
+                numbers = ", ".join(rounded(x) for k, row in enumerate(matrix) for x in row[: k + 1])
                 value = f"fix({numbers})" if first.fixed else f"c({numbers})" if len(used) > 1 else numbers
                 level = f" | {spelt[f'{first.per}#occasion']}" if first.per else ""
                 yield f"{' + '.join(spelt[model.effects[k].name] for k in used)} ~ {value}{level}"

@@ -60,9 +60,7 @@ def _without_limits(flat: Flat, events: Events, data: Dataset, refusals: Refusal
     """To nlmixr2 LIMIT truncates the noise (Beal's M2 and M4), which is another likelihood."""
     columns = dict(data.columns)
     if (limits := columns.pop("@LIMIT", None)) is not None:
-        endpoints = columns.get("@DVID", np.ones(len(limits))).astype(int) - 1
-        logged = np.array([need.positive for need in flat.model.endpoints])[endpoints]
-        bounding = np.isfinite(limits) & (columns["@CENS"] != 0) & ~(logged & (limits <= 0))
+        bounding = np.isfinite(limits) & (columns["@CENS"] != 0) & ~(data.logged(flat.model) & (limits <= 0))
         for step in np.flatnonzero(bounding)[:1]:
             detail = f"{events.locate(int(step))}: nlmixr2 would truncate the noise there; leave out LIMIT"
             refusals.add(0, "a censored interval with two ends", detail)

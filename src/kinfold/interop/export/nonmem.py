@@ -85,9 +85,7 @@ class _Writer:
         self.namer = Namer("|".join(_RESERVED.split()), _LONGEST_NAME, upper=True)
         self.derived = derived_columns(flat)
         self.columns = list(data.columns) if data else self._usual_columns(flat)
-        self.spelt = {
-            key: self.namer.take(*shared.occasion_wishes(key)) for key in self.columns if key[0] != "@"
-        }
+        self.spelt = {key: self.namer.take(*shared.wishes(key)) for key in self.columns if key[0] != "@"}
         # Other programs would give a column DUR its usual meaning.
         self.spelt["@DUR"] = "INFDUR"
         counts = {
@@ -100,7 +98,7 @@ class _Writer:
         # These are the names of the model, so they choose before what is made up.
         for word in (*self.flat.definitions, *self.flat.parameters):
             if word not in self.references and not (word in self.moving and flat.derivatives):
-                self.spelt[word] = self.namer.take(re.sub(r"^term#\d+", "term", word))
+                self.spelt[word] = self.namer.take(*shared.wishes(word))
         self.spelt |= {state: f"A({k})" for k, state in enumerate(flat.derivatives, 1)}
 
     def _usual_columns(self, flat: Flat) -> list[str]:
@@ -226,7 +224,7 @@ class _Writer:
         code = Code(self.namer, spelt)
         for word, formula in self.flat.definitions.items():
             if word in needed:
-                wish = re.sub(r"^term#\d+", "term", word)
+                (wish,) = shared.wishes(word)
                 spelt[word] = self.namer.take(wish, f"{wish[:15]}_{suffix}")
                 code.assign(spelt[word], formula, self.model.units_by_name.get(word) or "")
         return code

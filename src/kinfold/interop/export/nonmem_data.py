@@ -67,11 +67,9 @@ def _with_rates(flat: Flat, data: Dataset) -> Dataset:
 
 
 def _with_observations(flat: Flat, data: Dataset) -> Dataset:
-    logged = np.array([need.positive for need in flat.model.endpoints])
-    logged = logged[data.columns.get("@DVID", np.ones(len(data.steps))).astype(int) - 1]
     with np.errstate(divide="ignore", invalid="ignore"):
         values = {
-            key: np.where(logged, np.log(data.columns[key]), data.columns[key])
+            key: np.where(data.logged(flat.model), np.log(data.columns[key]), data.columns[key])
             for key in ("@DV", "@LIMIT")
             if key in data.columns
         }

@@ -4,8 +4,9 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from kinfold.interop.export.shared import NEARLY_ZERO, block_matrix, line_of, plain_text, rounded
+from kinfold.interop.export.shared import NEARLY_ZERO, block_matrix, line_of, plain_text
 from kinfold.interop.refusals import Refusals
+from kinfold.interop.writing import rounded
 from kinfold.model import Model
 from kinfold.model.printing import number_text
 from kinfold.units import bracketed

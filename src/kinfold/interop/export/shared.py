@@ -13,7 +13,6 @@ from kinfold.data import PER_DOSE
 from kinfold.interop.export.flat import Flat, flattened
 from kinfold.interop.refusals import Refusals
 from kinfold.model import Model
-from kinfold.model.printing import number_text
 from kinfold.text import printable
 from kinfold.units import bracketed
 from kinfold.version import VERSION
@@ -51,7 +50,6 @@ def checked(model: Model, refusals: Refusals) -> Flat:
             members = [model.effects[k].name for k in block]
             detail = f"{', '.join(members)}: fix all of its SDs and correlations, or none"
             refusals.add(line_of(model, "random", members[0]), "a partly fixed block", detail)
-    clocks = {"t", *(word for state in flat.derivatives for word in flat.history(state))}
     for (state, key), formula in flat.dosing.items():
         if flat.history(state) & flat.reach([formula]):
             detail = f"{state}; put the amount in a column of its own"
@@ -59,7 +57,7 @@ def checked(model: Model, refusals: Refusals) -> Flat:
         elif (
             key in ("bioavailability", "rate")
             and (state, "lag") in flat.dosing
-            and clocks & flat.reach([formula])
+            and flat.clocks & flat.reach([formula])
         ):
             construct = f"a {key} that depends on t or on earlier doses, together with a lag"
             refusals.add(line_of(model, "dose", state), construct, state)
@@ -84,11 +82,6 @@ def block_matrix(model: Model, block: Sequence[int]) -> Floats:
         return matrix
     sds = np.sqrt(matrix.diagonal())
     return np.where(matrix == 0, NEARLY_ZERO * np.outer(sds, sds), matrix)
-
-
-def rounded(value: float) -> str:
-    """Without the last bits, which would turn the variance 0.09 into 0.08999999999999998."""
-    return number_text(float(f"{value:.15g}"))
 
 
 def omissions(model: Model) -> list[str]:
@@ -163,9 +156,11 @@ def occasion_meanings(model: Model, spelt: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-def occasion_wishes(key: str) -> tuple[str, ...]:
-    """A column that is also a covariate keeps its values, so its occasions need another."""
+def wishes(key: str) -> tuple[str, ...]:
+    """What to call a name of `flat`. Where a column is also a covariate, its occasions need another."""
     level, _, kind = key.partition("#")
+    if kind.isdigit():
+        return (level,)
     return (key,) if kind != "occasion" else ("dose_no",) if level == PER_DOSE else (level, f"{level}_no")
 
 

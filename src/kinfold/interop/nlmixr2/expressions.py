@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from functools import reduce
 
-from kinfold.interop.algebra import COMPARISONS, ONE, apply, name, number
+from kinfold.interop.algebra import ONE, apply, either, name, number
 from kinfold.interop.nlmixr2.functions import CONSTANTS, applied, filled
 from kinfold.interop.nlmixr2.syntax import Term
 from kinfold.interop.sequence import Program
+from kinfold.model.syntax import COMPARISONS
 from kinfold.model.trees import Expression
 
 _OPERATORS = {"&": "and", "|": "or", "!": "not"} | {sign: sign for sign in (*"+-*/^", *COMPARISONS)}
@@ -77,7 +77,7 @@ class Reader:
             return self.needs_dose.get(term.word, {})
         if term.is_call(*_HISTORY):
             given = [filled("last_dose(s) > 0", s=name(f"@{state}")) for state in self._asked(term)]
-            return {reduce(lambda a, b: apply("or", a, b), given): None} if given else {}
+            return {either(*given): None} if given else {}
         parts = () if term.is_call(*COMPARISONS, "ifelse") else term.arguments
         return {dosed: None for each in parts for dosed in self.doses_needed(each)}
 

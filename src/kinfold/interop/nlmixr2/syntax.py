@@ -11,7 +11,6 @@ from lark import Lark, Token, Transformer, UnexpectedInput, v_args
 
 from kinfold.errors import InputError
 
-_LARGEST = 1_000_000
 # Deeper trees would overflow the stack of whatever walks them. A sum is as deep as it is long.
 _DEEPEST = 150
 _COMPLETE = {"NAME", "NUMBER", "STRING", "RPAR", "RSQB", "RBRACE"}
@@ -50,8 +49,6 @@ class _TooDeep(Exception):
 
 def parse(text: str, file: str) -> Term:
     """The whole file, as a block."""
-    if len(text) > _LARGEST:
-        raise InputError(f"{file} has more than {_LARGEST:,} characters, which is the limit for a model.")
     text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
     try:
         tree: Any = _parser().parse(text)

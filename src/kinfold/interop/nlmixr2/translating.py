@@ -13,11 +13,11 @@ from kinfold.interop.nlmixr2.syntax import Term, parse
 from kinfold.interop.noise import magnitude
 from kinfold.interop.refusals import Refusals
 from kinfold.interop.rest import at_rest
-from kinfold.interop.sequence import Assign, Program, Statement
-from kinfold.interop.writing import Written, assignment, written
+from kinfold.interop.sequence import Assign, Program, Statement, assignments, flattened, reads
+from kinfold.interop.writing import Roots, Written, system_lines, written
 from kinfold.model import parse_model
 from kinfold.model.lexer import quote
-from kinfold.model.printing import number_text
+from kinfold.model.printing import bounds_text, number_text
 from kinfold.model.trees import Expression
 from kinfold.text import printable
 
@@ -55,7 +55,7 @@ class _Translation:
     def __init__(self, ini: Ini, body: Body, program: Program, notes: dict[str, Term]) -> None:
         self.ini, self.body, self.program, self.notes = ini, body, program, notes
         self.names = Names()
-        self.assigned = set(_assigned(body.statements))
+        self.assigned = {each.name for each in assignments(body.statements)}
         # Columns choose first, since their names must be those in the data.
         levels = dict.fromkeys(eta.per for eta in ini.etas.values() if eta.per)
         self.occasions = {level: self.names.take(level) for level in levels}
@@ -74,9 +74,8 @@ class _Translation:
         described = self.notes["covariateData"].arguments if "covariateData" in self.notes else ()
         listed = {each.arguments[0].word for each in described if each.is_call("=")}
         known, found = {*self.ini.thetas, *self.ini.etas, *self.body.states}, []
-        for statement in _flat(statements):
-            formula = statement.expression if isinstance(statement, Assign) else statement.condition
-            for word in formula.names:
+        for statement in flattened(statements):
+            for word in reads(statement):
                 if word in known or word in self.program.gaps or re.search(r"[@ (]", word):
                     continue
                 known.add(word)
@@ -126,7 +125,7 @@ class _Translation:
     def lines(self) -> Iterator[str]:
         found = written(self.program, self._roots(), self.names)
         yield from ["", *self._covariates(found), "", *self._estimates(), "", *found.lines, ""]
-        yield from self._compartments(found.roots)
+        yield from system_lines(self._system(found.roots))
         yield ""
         observed: set[str] = set()
         for word, (noise, _) in self.body.endpoints.items():
@@ -195,42 +194,19 @@ class _Translation:
     def _value(self, word: str, theta: Theta) -> str:
         value, lower, upper = theta.value, self._lower(word), theta.upper
         if lower < value < upper:
-            low, high = number_text(lower), number_text(upper)
-            bounds = {(1, 1): f" in {low} .. {high}", (1, 0): f" > {low}", (0, 1): f" < {high}", (0, 0): ""}
-            return (
-                number_text(value)
-                + bounds[math.isfinite(lower), math.isfinite(upper)]
-                + " fixed" * theta.fixed
-            )
+            return number_text(value) + bounds_text(lower, upper) + " fixed" * theta.fixed
         if not (theta.fixed or value in (lower, upper)):
             self.program.refusals.add(theta.line, "an estimate outside its bounds", word)
         return f"{number_text(value)} fixed"
 
-    def _compartments(self, roots: dict[str, Expression]) -> Iterator[str]:
-        body, spelt = self.body, self.spelt
+    def _system(self, roots: dict[str, Expression]) -> Roots:
+        body, spelt, system = self.body, self.spelt, Roots()
+        kinds = {"initial": "state", "d/dt": "derivative"}
         for state in body.states:
-            initial = roots[f"initial({state})"]
-            yield f"state {spelt[state]}" if initial == ZERO else assignment(f"state {spelt[state]}", initial)
-        for state in body.states:
-            keys = [key for key in dict.fromkeys(MODIFIERS.values()) if f"{key}({state})" in roots]
-            given = {key: roots[f"{key}({state})"] for key in keys}
-            if parts := [f"{key}={x.to_text()}" for key, x in given.items() if x != _DEFAULTS.get(key)]:
-                yield f"dose {spelt[state]} : {', '.join(parts)}"
+            for key in (*kinds, *MODIFIERS.values()):
+                if f"{key}({state})" in roots:
+                    system[kinds.get(key, key), spelt[state]] = roots[f"{key}({state})"]
         for source, target in body.linear.flows if body.linear else ():
-            amount = product(roots[f"flow {source} {target}"], name(spelt[source]))
-            end = target if target == "out" else spelt[target]
-            yield f"flow {spelt[source]} -> {end} : {amount.to_text()}"
-        for state in body.states:
-            if roots[f"d/dt({state})"] != ZERO:
-                yield assignment(f"{spelt[state]}'", roots[f"d/dt({state})"])
-
-
-def _flat(statements: list[Statement]) -> Iterator[Statement]:
-    for statement in statements:
-        yield statement
-        if not isinstance(statement, Assign):
-            yield from _flat([*statement.then, *statement.otherwise])
-
-
-def _assigned(statements: list[Statement]) -> Iterator[str]:
-    return (statement.name for statement in _flat(statements) if isinstance(statement, Assign))
+            ends = f"{spelt[source]} -> {target if target == 'out' else spelt[target]}"
+            system["flow", ends] = product(roots[f"flow {source} {target}"], name(spelt[source]))
+        return system

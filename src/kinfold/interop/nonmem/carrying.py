@@ -5,16 +5,15 @@ it held on the record before. That is harmless where no record can be left out, 
 table where it follows from the data alone.
 """
 
-from functools import reduce
-
-from kinfold.interop.algebra import ONE, ZERO, apply, name, number, substituted
+from kinfold.interop.algebra import ONE, ZERO, apply, either, name, number, substituted
 from kinfold.interop.conditions import possible
 from kinfold.interop.evaluating import evaluated, is_evaluable
-from kinfold.interop.nonmem.code import assignments, reads
 from kinfold.interop.nonmem.items import DOSING
 from kinfold.interop.nonmem.plans import NEWIND, SCORED, Guard
 from kinfold.interop.nonmem.running import EARLIER, Code, Run
-from kinfold.interop.nonmem.work import AT_SAMPLES, Roots, Work
+from kinfold.interop.nonmem.work import AT_SAMPLES, Work
+from kinfold.interop.sequence import assignments, reads
+from kinfold.interop.writing import Roots
 from kinfold.model.trees import Expression
 
 _MOST_LEVELS, _LARGEST = 50, 20_000
@@ -91,9 +90,6 @@ def as_columns(work: Work, run: Run, expression: Expression) -> Expression | Non
 def _reach(work: Work, roots: Roots, word: str) -> Expression:
     """The condition under which a root comes to read `word`."""
     known = {word: ONE}
-
-    def either(*conditions: Expression) -> Expression:
-        return reduce(lambda a, b: apply("or", a, b), dict.fromkeys(conditions), ZERO)
 
     def reach(node: Expression, operands: list[Expression]) -> Expression:
         if node.kind == "name":

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 from kinfold.data.runs import changes
 from kinfold.interop.algebra import ONE, ZERO, number
-from kinfold.interop.nonmem.code import EXIT, OBSTACLE, assignments, flattened, reads
+from kinfold.interop.nonmem.code import EXIT, OBSTACLE
 from kinfold.interop.nonmem.items import ROLES_OF_PREDPP
 from kinfold.interop.nonmem.plans import NEWIND, SCORED
 from kinfold.interop.nonmem.running import Code, Run
-from kinfold.interop.nonmem.work import AT_SAMPLES, Roots, Work
-from kinfold.interop.sequence import Branch, Statement
+from kinfold.interop.nonmem.work import AT_SAMPLES, Work
+from kinfold.interop.sequence import Branch, Statement, assignments, flattened, reads
+from kinfold.interop.writing import Roots
 
 # With the value, if any, at which each does nothing.
 _RESERVED = {

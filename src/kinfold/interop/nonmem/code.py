@@ -1,13 +1,13 @@
 """Abbreviated code as statements. `THETA(1)`, `A(2)` and `DADT(2)` are names like any other."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from kinfold.interop.algebra import ONE, ZERO, apply, call, name, number
 from kinfold.interop.nonmem.grammar import Node, fortran_number, subtrees, text_of, tokens
 from kinfold.interop.nonmem.stream import Record
-from kinfold.interop.sequence import Assign, Branch, Program, Statement
+from kinfold.interop.sequence import Assign, Branch, Program, Statement, assignments
 from kinfold.model.trees import Expression
 
 # Assigned by a statement that has no translation, so that it counts only where its branch can run.
@@ -35,19 +35,8 @@ _PROTECTED = {
     "PNG": ("", "max", ZERO),
 }  # fmt: skip
 _KEYWORDS = {
-    "IF",
-    "THEN",
-    "ELSE",
-    "ELSEIF",
-    "END",
-    "ENDIF",
-    "DO",
-    "WHILE",
-    "DOWHILE",
-    "ENDDO",
-    "EXIT",
-    "RETURN",
-}
+    "IF", "THEN", "ELSE", "ELSEIF", "END", "ENDIF", "DO", "WHILE", "DOWHILE", "ENDDO", "EXIT", "RETURN",
+}  # fmt: skip
 _ARRAYS = {"THETA", "ETA", "EPS", "ERR", "OMEGA", "SIGMA"}
 _WORD = re.compile(
     r"\.(?:AND|OR|NOT|EQ|NE|LT|LE|GT|GE)\.|(?:\d+(?:\.(?![A-Z]{2,3}\.)\d*)?|\.\d+)(?:[ED][-+]?\d+)?"
@@ -60,21 +49,6 @@ _DECLARATION = re.compile(
     r"|(IMAX|MXSTP\w*|MAXFCN)\s*="
 )
 _CALLS = {"ONCE": 1, "NEW": 0, "OBS": 0, "EVERY": -1, "NON": -2}
-
-
-def flattened(statements: Sequence[Statement]) -> Iterator[Statement]:
-    for each in statements:
-        yield each
-        if isinstance(each, Branch):
-            yield from flattened([*each.then, *each.otherwise])
-
-
-def assignments(statements: Sequence[Statement]) -> list[Assign]:
-    return [each for each in flattened(statements) if isinstance(each, Assign)]
-
-
-def reads(statement: Statement) -> tuple[str, ...]:
-    return (statement.expression if isinstance(statement, Assign) else statement.condition).names
 
 
 def without(statements: Sequence[Statement], variables: Sequence[str]) -> list[Statement]:
@@ -129,11 +103,7 @@ class Reader:
         is_element = match["index"] and (word in _INDEXED or not match.string[: match.start()].strip())
         if not rest or is_element:
             return f"V__{word}{rest}"
-        return (
-            ("F__" + word if word not in _KEYWORDS else word)
-            + "("
-            + _WORD.sub(self._marked, match["index"] or "")
-        )
+        return f"F__{word}(" + _WORD.sub(self._marked, match["index"] or "")
 
     def _body(self, node: Node) -> list[Statement]:
         return [done for each in subtrees(node, "statement") for done in self._statement(subtrees(each)[0])]

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from kinfold.interop.algebra import ONE, ZERO, apply, name, number, product
 from kinfold.interop.nonmem.stream import abbreviates
-from kinfold.interop.nonmem.work import Roots, Work
+from kinfold.interop.nonmem.work import Work
 from kinfold.interop.sequence import Scope
+from kinfold.interop.writing import Roots
 from kinfold.model.limits import NAMES
 from kinfold.model.trees import Expression, parse_expression
 
@@ -39,12 +40,7 @@ _TRANSLATIONS = {
         "K{c}{p}": "ALPHA + BETA + GAMMA - K - K{c}{q} - K{p}{c} - K{q}{c}",
     },
 }  # fmt: skip
-_MODIFIERS = {
-    "lag": ("ALAG", ZERO),
-    "bioavailability": ("F", ONE),
-    "duration": ("D", None),
-    "rate": ("R", None),
-}
+_MODIFIERS = {"lag": "ALAG", "bioavailability": "F", "duration": "D", "rate": "R"}
 _COMPARTMENT = re.compile(
     r"""\bCOMP?[A-Z]*\b\s*=?\s*(?:\(([^)]*)\)|("[^"]*"|'[^']*'|(?!COMP(?:ARTMENT)?\b)[^\s,]+))?"""
 )
@@ -130,11 +126,7 @@ def dynamics(work: Work, system: System, pk: Scope, first: Scope, des: Scope) ->
     """`pk`, `first` and `des` are what $PK sets, what it sets when amounts start, and what $DES sets."""
     roots: Roots = {("state", state): first.get(f"A_0({k})", ZERO) for k, state in system.numbered}
     for k, state in system.numbered:
-        roots |= {
-            (kind, state): pk[f"{letter}{k}"]
-            for kind, (letter, idle) in _MODIFIERS.items()
-            if pk.get(f"{letter}{k}", idle) != idle
-        }
+        roots |= {(kind, state): pk[f"{word}{k}"] for kind, word in _MODIFIERS.items() if f"{word}{k}" in pk}
     elements = {f"{array}({k})" for array in ("A_0", "DADT") for k, _ in system.numbered}
     for word in {each for each in (*first, *des) if each.startswith(("A_0(", "DADT("))} - elements:
         line = work.stream.line("PK" if word in first else "DES")

@@ -20,16 +20,8 @@ _HARMLESS = ("DVID", "OCC", "LLOQ")
 _LETTER = re.compile(r"\s*[A-Za-z#@]")
 _REFUSED_ITEMS = re.compile(r"CONT|XVID\d|RAW_|MRG_|RPT_|REPL_")
 _HARMLESS_OPTIONS = (
-    "WIDE",
-    "NOWIDE",
-    "REWIND",
-    "NOREWIND",
-    "CHECKOUT",
-    "CHECKDATA",
-    "NOOPEN",
-    "LRECL",
-    "NOFDATACSV",
-)
+    "WIDE", "NOWIDE", "REWIND", "NOREWIND", "CHECKOUT", "CHECKDATA", "NOOPEN", "LRECL", "NOFDATACSV",
+)  # fmt: skip
 _OPERATORS = {
     "OP_EQ": "==", "OP_NE": "!=", "OP_LT": "<", "OP_LT_EQ": "<=", "OP_GT": ">", "OP_GT_EQ": ">=",
     "OP_STR_EQ": "is", "OP_STR_NE": "is not",

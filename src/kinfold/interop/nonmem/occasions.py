@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 
-from kinfold.interop.algebra import COMPARISONS, apply, name, number
+from kinfold.interop.algebra import apply, name, number
 from kinfold.interop.nonmem.parameters import Parameters
 from kinfold.interop.nonmem.plans import Guard
 from kinfold.interop.nonmem.values import Block
-from kinfold.interop.nonmem.work import Roots, Work, one_of
+from kinfold.interop.nonmem.work import Work, one_of
+from kinfold.interop.writing import Roots
+from kinfold.model.syntax import COMPARISONS
 from kinfold.model.trees import Expression
 
 

@@ -14,11 +14,11 @@ from kinfold.arrays import Floats
 from kinfold.errors import InputError
 from kinfold.interop.algebra import TWO, ZERO, apply, name, number, product, total
 from kinfold.interop.names import cleaned_name
-from kinfold.interop.nonmem.code import assignments
 from kinfold.interop.nonmem.values import Block, Theta, symbols
 from kinfold.interop.nonmem.work import Work
-from kinfold.interop.sequence import Assign, Statement
-from kinfold.model.printing import number_text
+from kinfold.interop.sequence import Assign, Statement, assignments
+from kinfold.interop.writing import rounded
+from kinfold.model.printing import bounds_text, number_text
 from kinfold.model.trees import Expression
 from kinfold.text import printable
 
@@ -85,10 +85,10 @@ class Parameters:
             self.positive |= {word} if (theta.value if theta.fixed else theta.lower) >= 0 else set()
             self.fixed |= {word: number(theta.value)} if theta.fixed else {}
             origin = _origin(f"THETA({k})", theta.comment, word)
-            bounds = "" if theta.fixed else _bounds(theta.lower, theta.upper)
+            bounds = "" if theta.fixed else bounds_text(theta.lower, theta.upper)
             text = f"param {word} = {number_text(theta.value)}{bounds}"
             if k <= len(priors) and not theta.fixed:
-                text += " ~ normal(mean={}, sd={})".format(*map(_rounded, priors[k - 1]))
+                text += " ~ normal(mean={}, sd={})".format(*map(rounded, priors[k - 1]))
             self.declarations.append(
                 Declaration("param", (word,), text, theta.fixed, origin, _entry(f"THETA{k}"))
             )
@@ -135,7 +135,7 @@ class Parameters:
             self._effect_name(k, comment) for k, comment in zip(block.numbers, block.comments, strict=True)
         ]
         for a, (k, word) in enumerate(zip(block.numbers, words, strict=True)):
-            text = f"random {word} ~ normal(var={_rounded(block.variances[a, a])})" + (
+            text = f"random {word} ~ normal(var={rounded(block.variances[a, a])})" + (
                 f" per {per}" if per else ""
             )
             origin = _origin(
@@ -149,7 +149,7 @@ class Parameters:
             # NONMEM keeps a covariance that starts at 0 there.
             if value or not block.fixed:
                 pair, fixed = (words[a], words[b]), block.fixed or not value
-                text = f"covariance {', '.join(pair)} = {_rounded(value)}"
+                text = f"covariance {', '.join(pair)} = {rounded(value)}"
                 estimate = _correlation("OMEGA", i, j)
                 self.declarations.append(
                     Declaration("covariance", pair, text, fixed, f"OMEGA({j},{i})", estimate)
@@ -199,7 +199,7 @@ class Parameters:
         origin: str,
         estimate: Callable[[Estimates], float],
     ) -> Expression:
-        text = f"param {word} = {_rounded(value)}{'' if block.fixed else bounds}"
+        text = f"param {word} = {rounded(value)}{'' if block.fixed else bounds}"
         self.declarations.append(Declaration("param", (word,), text, block.fixed, origin, estimate))
         return name(word)
 
@@ -228,20 +228,6 @@ def _label(comment: str) -> str:
 
 def _origin(label: str, comment: str, word: str) -> str:
     return label if comment.removesuffix("=") in ("", word) else f"{label}: {' '.join(comment.split())}"
-
-
-def _rounded(value: float) -> str:
-    return number_text(float(f"{value:.14g}"))
-
-
-def _bounds(lower: float, upper: float) -> str:
-    if math.isinf(lower):
-        return "" if math.isinf(upper) else f" < {number_text(upper)}"
-    return (
-        f" > {number_text(lower)}"
-        if math.isinf(upper)
-        else f" in {number_text(lower)} .. {number_text(upper)}"
-    )
 
 
 def _cholesky(variances: Floats | list[list[float]]) -> Floats:

@@ -4,14 +4,13 @@ import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
-from kinfold.interop.algebra import ZERO
 from kinfold.interop.names import cleaned_name
 from kinfold.interop.nonmem.compartments import System
 from kinfold.interop.nonmem.endpoints import Endpoint
 from kinfold.interop.nonmem.parameters import Declaration
 from kinfold.interop.nonmem.plans import FREE_TIME, NEWIND
 from kinfold.interop.nonmem.work import Work
-from kinfold.interop.writing import Written, assignment
+from kinfold.interop.writing import Written, assignment, system_lines
 from kinfold.model.lexer import quote
 from kinfold.model.printing import number_text
 from kinfold.text import printable
@@ -33,15 +32,7 @@ def model_text(
         *dict.fromkeys(work.notes),
         *of_table,
     ]
-    roots, states = found.roots, system.states
-    modifiers = {
-        state: [
-            f"{kind}={roots[kind, state].to_text()}"
-            for kind in ("lag", "bioavailability", "duration", "rate")
-            if (kind, state) in roots
-        ]
-        for state in states
-    }
+    roots, default = found.roots, dict(system.numbered).get(system.default_dose)
     sections = [
         [
             f"# {line}"
@@ -53,24 +44,7 @@ def model_text(
         [each.line for each in declarations if each.kind == "param"],
         [each.line for kind in ("random", "covariance") for each in declarations if each.kind == kind],
         found.lines,
-        [
-            *(
-                (f"state {s}" if roots["state", s] == ZERO else assignment(f"state {s}", roots["state", s]))
-                + " holds default" * (k == system.default_dose != 1)
-                for k, s in system.numbered
-            ),
-            *(f"dose {state} : {', '.join(each)}" for state, each in modifiers.items() if each),
-            *(
-                f"flow {owner} : {x.to_text()}"
-                for (kind, owner), x in roots.items()
-                if kind == "flow" and x != ZERO
-            ),
-            *(
-                assignment(f"{owner}'", x)
-                for (kind, owner), x in roots.items()
-                if kind == "derivative" and x != ZERO
-            ),
-        ],
+        list(system_lines(roots, default)),
         [
             assignment(f"observe {each.name}", roots["prediction", each.name])
             + f" ~ normal(sd={roots['sd', each.name].to_text()}){each.rows}"

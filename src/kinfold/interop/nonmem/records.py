@@ -19,8 +19,9 @@ from kinfold.data.runs import changes
 from kinfold.data.table import Table, counted
 from kinfold.data.times import by_the_clock, clock_seconds, read_times
 from kinfold.errors import InputError
-from kinfold.interop.algebra import COMPARISONS
 from kinfold.interop.nonmem.items import Layout
+from kinfold.model.syntax import COMPARISONS
+from kinfold.text import encoding_of
 
 _SEPARATOR = re.compile(r" *[,\t] *| +")
 _SHORT_EXPONENT = re.compile(r"(?<=[\d.])(?=[-+]\d+$)")
@@ -28,7 +29,7 @@ _SHORT_EXPONENT = re.compile(r"(?<=[\d.])(?=[-+]\d+$)")
 
 def lines_of(path: Path) -> tuple[bytes, list[str]]:
     content = read_bytes(path)
-    text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
+    text = content.decode(encoding_of(content), "replace")
     return content, re.split(r"\r*\n|\r", text.rstrip("\x1a\r\n \t"))
 
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from kinfold.interop.algebra import ONE, TWO, ZERO, apply, name
-from kinfold.interop.nonmem.code import assignments, flattened, reads, without
+from kinfold.interop.nonmem.code import without
 from kinfold.interop.nonmem.compartments import System, scaled_amount
 from kinfold.interop.nonmem.work import Work
-from kinfold.interop.sequence import Assign, Scope, Statement
+from kinfold.interop.sequence import Assign, Scope, Statement, assignments, flattened, reads
 from kinfold.model.trees import Expression
 
 # Before a variable's name: what it held when the record before was done.

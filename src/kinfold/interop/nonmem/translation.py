@@ -11,7 +11,7 @@ from kinfold.interop.names import Names
 from kinfold.interop.nonmem.abbreviations import read_replacements
 from kinfold.interop.nonmem.carrying import settled, zeros
 from kinfold.interop.nonmem.checks import check_code
-from kinfold.interop.nonmem.code import Reader, assignments, flattened
+from kinfold.interop.nonmem.code import Reader
 from kinfold.interop.nonmem.compartments import System, dynamics, read_system
 from kinfold.interop.nonmem.endpoints import Endpoint, Observer
 from kinfold.interop.nonmem.items import read_layout
@@ -26,10 +26,10 @@ from kinfold.interop.nonmem.running import Code, Run, run_code
 from kinfold.interop.nonmem.stream import read_stream
 from kinfold.interop.nonmem.tables import read_table
 from kinfold.interop.nonmem.values import read_blocks, read_thetas
-from kinfold.interop.nonmem.work import AT_SAMPLES, Roots, Work
+from kinfold.interop.nonmem.work import AT_SAMPLES, Work
 from kinfold.interop.refusals import Refusals
-from kinfold.interop.sequence import Branch, Program, Statement
-from kinfold.interop.writing import written
+from kinfold.interop.sequence import Branch, Program, Statement, assignments, flattened
+from kinfold.interop.writing import Roots, written
 
 
 @dataclass(frozen=True)
@@ -51,13 +51,7 @@ class Translation:
 
 def translate(text: str, path: Path) -> Translation:
     """`path` names the file in messages, and the data are found from its folder."""
-    try:
-        return _translate(_start(text, path), path)
-    except RecursionError:
-        raise InputError(f"{path}: the code is nested too deeply. Split its longest lines.") from None
-
-
-def _translate(work: Work, path: Path) -> Translation:
+    work = _start(text, path)
     program, refusals, stream = work.program, work.program.refusals, work.stream
     system, before = read_system(work), len(refusals.found)
     code, thetas = _code(work, system), read_thetas(stream, refusals)

@@ -2,12 +2,11 @@
 
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
-from functools import reduce
 
 import numpy as np
 
 from kinfold.arrays import Floats
-from kinfold.interop.algebra import ZERO, apply, number
+from kinfold.interop.algebra import apply, either, number
 from kinfold.interop.conditions import comparison
 from kinfold.interop.names import Names
 from kinfold.interop.nonmem.plans import SCORED, Plan
@@ -15,8 +14,6 @@ from kinfold.interop.nonmem.stream import Stream
 from kinfold.interop.sequence import Program
 from kinfold.model.trees import Expression
 
-# The expressions that the model's lines hold, by kind and owner: ("lag", "depot"), ("sd", "Y").
-Roots = dict[tuple[str, str], Expression]
 AT_SAMPLES = ("prediction", "sd")
 
 
@@ -68,4 +65,4 @@ class Work:
 
 
 def one_of(subject: Expression, values: Iterable[float]) -> Expression:
-    return reduce(lambda a, b: apply("or", a, b), (apply("==", subject, number(x)) for x in values), ZERO)
+    return either(*(apply("==", subject, number(x)) for x in values))
