@@ -163,7 +163,7 @@ def test_a_column_that_the_models_read_in_different_units_is_refused(other, colu
     ("model", "options", "message"),
     [
         (SLOW, {"weights": "ll"}, "give --average-with"),
-        (SLOW, {"average_with": FAST, "weights": "bic"}, "one of marginal"),
+        (SLOW, {"average_with": FAST, "weights": "bic"}, "Choose from marginal"),
         (SLOW, {"average_with": SLOW}, "named slow"),
         ("infliximab_xu_2012", {"average_with": "vancomycin_goti_2018"}, "is for infliximab"),
     ],

@@ -92,7 +92,7 @@ def test_threads_change_nothing():
         ({"merge": "lung,vein"}, "not of the form central="),
         ({"merge": "one=lung"}, "needs two or more states"),
         ({"tolerance": 5}, "0.05 for 5%"),
-        ({"inverse": "pinv"}, "must be weighted or moore-penrose"),
+        ({"inverse": "pinv"}, "Choose from weighted, moore-penrose"),
         ({"draws": 0}, "--draws must be a whole number"),
         ({"draws": 100_000}, "there is room for"),
         ({"output": "c_brian"}, "nothing named 'c_brian'"),

@@ -260,7 +260,7 @@ def test_the_adult_physiology_is_refused_with_the_line_to_write():
     [
         (doses(WT=20), {}, "must hold adults"),
         (doses(AMT=0), {}, "no regimen"),
-        (doses(), {"match": "cmax"}, "--match must be"),
+        (doses(), {"match": "cmax"}, "no --match cmax"),
         (doses(), {"ages": "11..3"}, "upwards"),
         (doses(), {"ages": "1..6month"}, "one end only"),
         (doses(), {"ages": "3kg"}, "not an age"),
