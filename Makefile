@@ -7,7 +7,7 @@ demo: .venv-demo/installed
 	.venv-demo/bin/kinfold demo
 
 test: .venv/installed
-	$(DEV)/pytest -q -n auto
+	$(DEV)/pytest -q -n auto --dist worksteal
 
 lint: .venv/installed
 	$(DEV)/ruff check .

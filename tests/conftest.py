@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -9,6 +10,9 @@ settings.load_profile("kinfold")
 
 ROOT = Path(__file__).parents[1]
 os.environ.setdefault("KINFOLD_CACHE", str(ROOT / ".kernel_cache"))
+# As on the command line. Idle BLAS threads would spin on the cores of the other test processes.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+gc.set_threshold(100_000)
 
 
 @pytest.fixture(scope="session")
