@@ -15,7 +15,6 @@ from kinfold import catalog
 from kinfold.errors import InputError
 from kinfold.interop.nlmixr2 import translate
 from kinfold.interop.refusals import Untranslatable
-from tests.interop.generated import study
 from tests.model.support import node_values
 
 FIT = Path(__file__).parents[1] / "api" / "format_1"
@@ -198,8 +197,14 @@ def test_pharmpy_reads_a_fit_back(tmp_path):
     np.testing.assert_allclose(results.standard_errors, np.sqrt(expected.diagonal()), rtol=1e-6)
 
 
-def test_each_occasion_has_its_eta_in_the_tables(tmp_path):
-    model, table = study(1)
+def test_each_occasion_has_its_eta_in_the_tables(tmp_path, interpreted):
+    model = kinfold.parse_model(
+        SIMPLE.replace("k * a", "k * exp(eta_cl + kappa) * a")
+        + "random kappa ~ normal(sd=0.2) per OCC\nrandom eta_cl ~ normal(sd=0.3)\n"
+        + "random eta_v ~ normal(sd=0.2)\nobserve c = a * exp(eta_v) ~ lognormal(sd=0.1)"
+    )
+    rows = "1,0,9,.,1,1\n1,2,0,7,1,1\n1,9,0,3,2,2\n2,0,9,.,1,1\n2,4,0,5,2,1"
+    table = pd.read_csv(io.StringIO(f"ID,TIME,AMT,DV,DVID,OCC\n{rows}"))
     kinfold.export(model, table, to="xpose", out=tmp_path)
     fit = kinfold.fit(model, table, estimate=False)
     phi = pd.read_csv(tmp_path / "run1.phi", sep=r"\s+", skiprows=1).filter(like="ETA(")

@@ -1,7 +1,8 @@
 """Picks the definitions that a model needs from a `Program`, tidies them and names them."""
 
+import textwrap
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -11,6 +12,7 @@ from kinfold.interop.names import Names
 from kinfold.interop.sequence import Program
 from kinfold.model.printing import number_text
 from kinfold.model.trees import Expression
+from kinfold.text import printable
 
 Key = TypeVar("Key")
 # The expressions that the model's lines hold, by kind and owner: ("lag", "depot"), ("sd", "Y").
@@ -83,6 +85,14 @@ def tidied(program: Program, roots: Mapping[Key, Expression], levels: Levels) ->
         if word in live:
             live.update(kept[word].names)
     return Written({word: each for word, each in kept.items() if word in live}, tidy)
+
+
+def comment_lines(remarks: Iterable[str]) -> list[str]:
+    return [
+        f"# {line}"
+        for remark in remarks
+        for line in textwrap.wrap(printable(remark)[:2000], _WIDTH - 2, subsequent_indent="  ")
+    ]
 
 
 def system_lines(roots: Roots, default: str | None = None) -> Iterator[str]:

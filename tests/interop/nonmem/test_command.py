@@ -6,6 +6,7 @@ from typer.testing import CliRunner
 
 import kinfold
 from kinfold.cli.commands import app
+from kinfold.data import read_events
 from kinfold.interop.nonmem import grammar
 from tests.interop.nonmem.support import stream
 
@@ -39,11 +40,43 @@ def test_a_stream_and_its_translation_give_one_fit(tmp_path):
     direct = json.loads(run("fit", path, "--json").stdout)
     assert any("estimates by FO" in warning for warning in direct["warnings"])
     assert direct["provenance"]["inputs"]["data"]["name"] == "d.csv"
-    assert "--data-out" in run("import", path, "--out", tmp_path / "m.kin").stdout
+    assert "--data-out" in run("import", path).stdout
+    assert "m_data.csv" in run("import", path, "--out", tmp_path / "m.kin").stdout
     assert run("import", path, "--out", tmp_path / "m.kin").exit_code == 2
     assert run("import", path, "--data-out", tmp_path / "d.csv", "--force").exit_code == 2
     printed = run("import", path, "--data-out", tmp_path / "m.csv").stdout
     assert kinfold.fit(kinfold.parse_model(printed), tmp_path / "m.csv").ofv == pytest.approx(direct["ofv"])
+
+
+@pytest.mark.parametrize(
+    ("header", "records", "expected"),
+    [
+        ("ID,TIME,AMT,DV,BAD", FILTERED | {"DATA": "d.csv IGNORE=@ IGNORE=(BAD.EQ.1)"}, [8, 3]),
+        ("ID,TIME,AMT,CONC,DV", {"INPUT": "ID TIME AMT DV OLD=DROP"}, [8, 3, 99]),
+    ],
+)
+def test_a_table_that_needs_the_streams_rules_is_written_beside_the_model(
+    tmp_path, header, records, expected
+):
+    path, out = stream(tmp_path, f"{header}\n{DATA}", **records), tmp_path / "m.kin"
+    imported = kinfold.import_model(path, out=out)
+    assert imported.to_dict()["table"] == str(tmp_path / "m_data.csv")
+    assert "m_data.csv" in repr(imported) and "m_data.csv" in out.read_text().partition("\nmodel")[0]
+    values = read_events(
+        imported.table, kinfold.read_model(out).needs, scored=True
+    ).schedule.observations.value
+    assert (values[: len(expected)].tolist(), len(values)) == (expected, 8 * len(expected))
+    out.unlink()
+    with pytest.raises(kinfold.InputError, match=r"m_data\.csv exists"):
+        kinfold.import_model(path, out=out)
+    assert not out.exists()
+
+
+def test_no_table_is_written_where_none_is_needed_or_known(tmp_path):
+    (absent, advice) = kinfold.import_model(stream(tmp_path), out=tmp_path / "a.kin").warnings
+    assert "There is no" in absent and "Do not fit this .kin file to d.csv" in advice
+    plain = kinfold.import_model(stream(tmp_path, f"ID,TIME,AMT,DV,BAD\n{DATA}"), out=tmp_path / "b.kin")
+    assert (plain.table, plain.warnings, list(tmp_path.glob("*_data.csv"))) == (None, [], [])
 
 
 def test_final_estimates_and_their_covariance(tmp_path):

@@ -16,6 +16,7 @@ TOLERANCES = {
 }
 # Of these slow ones, only the first subjects are compared.
 SUBJECTS = {"rifampicin_transit": 8, "target_mediated_ode": 4}
+SMALL = ("theophylline", "phenobarbital", "infusion", "two_compartment")
 
 
 def at_estimates(name, shared, folder):
@@ -36,7 +37,9 @@ def at_estimates(name, shared, folder):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_the_objective_is_nonmems(shared, tmp_path, name):
+def test_the_objective_is_nonmems(shared, tmp_path, request, name):
+    if name.startswith(SMALL):
+        request.getfixturevalue("interpreted")
     path, _ = at_estimates(name, shared, tmp_path)
     expected, where = CASES[name].expected(shared)["ofv"], None
     if name in SUBJECTS:

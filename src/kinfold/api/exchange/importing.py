@@ -16,25 +16,27 @@ from kinfold.api.tables import write_cells
 from kinfold.data import read_events
 from kinfold.data.options import NO_OPTIONS
 from kinfold.errors import InputError
-from kinfold.model import Model
+from kinfold.interop.writing import comment_lines
+from kinfold.model import Model, parse_model
 from kinfold.text import printable
 
 if TYPE_CHECKING:
     from kinfold.interop.nonmem.translation import Translation
 
 _CONTENTS = Contents("import", has_model=True)
-_WAYS = "Give the control stream itself as MODEL, or write a table for the .kin file with --data-out."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Import(Result):
-    _KEYS = ("language", "text", "data", "method")
+    _KEYS = ("language", "text", "data", "table", "method")
 
     # "nonmem" or "nlmixr2".
     language: str
     # The file that $DATA names, and how $ESTIMATION estimates.
     data: str | None
     method: str | None
+    # Where that file's table was written as NONMEM reads it.
+    table: str | None
     _is_saved: bool
 
     @property
@@ -51,7 +53,7 @@ class Import(Result):
             "random effects": [each.name for each in model.effects],
         }
         facts = {label: ", ".join(names) for label, names in groups.items()}
-        facts |= {"data": self.data or "", "method": self.method or ""}
+        facts |= {"data": self.data or "", "table to fit": self.table or "", "method": self.method or ""}
         grid = Grid((), [(label, value) for label, value in facts.items() if value])
         return Summary(f"{self.name}: imported", [grid], self.warnings)
 
@@ -79,7 +81,8 @@ def import_model(
 
     What has no translation raises `InputError`, which lists each construct and its line. For a control
     stream, `estimates` takes the final estimates from the .ext file beside it and their covariance from the
-    .cov file, and `data_out` writes $DATA's table in kinfold's terms. `seed` and `threads` change nothing.
+    .cov file. If the .kin file would read $DATA's table otherwise than NONMEM, the table is written beside
+    `out` as NONMEM reads it; `data_out` names another file for it. `seed` and `threads` change nothing.
     """
     path = Path(file)
     if (found := read_foreign(path)) is None:
@@ -94,14 +97,17 @@ def import_model(
         raise InputError("--estimates and --data-out are for NONMEM's control streams.")
     data = translation.plan.layout.file if translation else None
     if translation:
-        warnings += translation.notes
+        reasons, can_be_written = _other_reading(model, translation)
+        if reasons and can_be_written and data_out is None and out is not None:
+            data_out = Path(out).with_name(f"{Path(out).stem}_data.csv")
+        advice = [_advice(translation, data_out)] if reasons else []
+        warnings += [*translation.notes, *(reasons if data_out is None else ()), *advice]
+        model = parse_model("\n".join([*comment_lines(advice), translation.text]), str(path))
         if estimates:
             from kinfold.interop.nonmem.estimates import with_final_estimates
 
             model, lacking = with_final_estimates(model, translation, path.with_suffix(".ext"))
             warnings += lacking
-        if data_out is None and (reasons := _other_reading(model, translation)):
-            warnings += [*reasons, _WAYS]
     files = tuple(each.absolute() for each in (path, data) if each)
     result = Import(
         model=model,
@@ -109,6 +115,7 @@ def import_model(
         language=found.language,
         data=str(data) if data else None,
         method=translation.estimation.method if translation else None,
+        table=None if data_out is None else str(data_out),
         _is_saved=out is not None,
         _origin=Origin(
             seed, {"estimates": bool(estimates)}, {"model": replace(file_source(path), files=files)}
@@ -132,19 +139,32 @@ def _write_table(translation: "Translation", destination: Destination) -> list[s
     return table.warnings
 
 
-def _other_reading(model: Model, translation: "Translation") -> list[str]:
-    """Why the .kin file cannot simply be given $DATA's file."""
+def _other_reading(model: Model, translation: "Translation") -> tuple[list[str], bool]:
+    """Why the .kin file cannot simply be given $DATA's file, and whether NONMEM's reading of it is known."""
     file, notes = translation.plan.layout.file, translation.table_notes
-    if not translation.plan.layout.has_file:
-        return list(notes)
+    if file is None:
+        return list(notes), False
     try:
-        schedules = [
-            read_events(file, model.needs, options, scored=False).schedule
-            for options in (translation.dialect(NO_OPTIONS), NO_OPTIONS)
-        ]
+        theirs = read_events(None, model.needs, translation.dialect(NO_OPTIONS), scored=False)
     except InputError as error:
-        return [*notes, f"The .kin file cannot read the data as they are. {error}"]
-    return [] if _same(*schedules) else [*notes, "The .kin file reads the data otherwise than NONMEM."]
+        cause = error if translation.plan.layout.has_file else f"There is no {file}."
+        return [*notes, f"It is not known whether the .kin file reads the data as NONMEM. {cause}"], False
+    try:
+        ours = read_events(file, model.needs, scored=False)
+    except InputError as error:
+        return [*notes, f"The .kin file cannot read the data as they are. {error}"], True
+    if _same(ours.schedule, theirs.schedule):
+        return [], True
+    return [*notes, "The .kin file reads the data otherwise than NONMEM."], True
+
+
+def _advice(translation: "Translation", table: PathName | None) -> str:
+    file = translation.plan.layout.file
+    own = file.name if file else "NONMEM's data"
+    warning = f"Do not fit this .kin file to {own}: it lacks the rules of $INPUT and $DATA."
+    if table is None:
+        return f"{warning} Fit the control stream, or the table that import writes with --data-out."
+    return f"{warning} {Path(table).name} has the rows and columns as NONMEM reads them."
 
 
 def _same(a: object, b: object) -> bool:

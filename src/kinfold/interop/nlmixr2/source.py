@@ -1,10 +1,10 @@
 """The model function in an R file: its two blocks, and what it says about itself."""
 
-import textwrap
 from collections.abc import Iterator
 
 from kinfold.interop.nlmixr2.syntax import ASSIGNMENTS, Term
 from kinfold.interop.refusals import Refusals
+from kinfold.interop.writing import comment_lines
 from kinfold.model.lexer import quote
 from kinfold.text import printable
 
@@ -38,7 +38,7 @@ def heading_lines(title: str, notes: dict[str, Term]) -> Iterator[str]:
         return printable(" ".join(" ".join(found).split()))
 
     yield "# Imported from nlmixr2. No units are stated, so the data must be in those of the original."
-    yield from (f"# {line}" for line in textwrap.wrap(texts("description"), 108))
+    yield from comment_lines([texts("description")])
     if units := [each for each in notes["units"].walk() if each.is_call("=")] if "units" in notes else ():
         yield "# Units: " + printable(", ".join(" ".join(a.word for a in each.arguments) for each in units))
     yield f"model {title}"

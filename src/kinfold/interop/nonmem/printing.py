@@ -1,6 +1,5 @@
 """Lays the translated model out as a `.kin` file."""
 
-import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from kinfold.interop.nonmem.endpoints import Endpoint
 from kinfold.interop.nonmem.parameters import Declaration
 from kinfold.interop.nonmem.plans import FREE_TIME, NEWIND
 from kinfold.interop.nonmem.work import Work
-from kinfold.interop.writing import Written, assignment, system_lines
+from kinfold.interop.writing import Written, assignment, comment_lines, system_lines
 from kinfold.model.lexer import quote
 from kinfold.model.printing import number_text
 from kinfold.text import printable
@@ -34,11 +33,7 @@ def model_text(
     ]
     roots, default = found.roots, dict(system.numbered).get(system.default_dose)
     sections = [
-        [
-            f"# {line}"
-            for remark in remarks
-            for line in textwrap.wrap(printable(remark)[:2000], 108, subsequent_indent="  ")
-        ],
+        comment_lines(remarks),
         [f"model {path.stem if path.stem == cleaned_name(path.stem) else quote(printable(path.stem))}"],
         [f"covariate {column}{_levels(work.levels.get(column))}" for column in work.plan.covariates],
         [each.line for each in declarations if each.kind == "param"],
