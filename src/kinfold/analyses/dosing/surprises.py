@@ -6,19 +6,14 @@ from one set of draws, half of the prior and half of the posterior, weighted as 
 
 import numpy as np
 
-from kinfold import jit
 from kinfold.analyses.dosing.draws import past_effects, spread_of
 from kinfold.analyses.dosing.members import Member
 from kinfold.analyses.dosing.records import Guard
 from kinfold.analyses.dosing.request import number
 from kinfold.arrays import Flags, Floats
-from kinfold.engine.events import Walk, current_job
-from kinfold.engine.plan import Plan
-from kinfold.engine.predictions import job_rows, read_row
 from kinfold.estimate.individual import Cloud, Patients
 from kinfold.estimate.individual.cloud import normalised, systematic
 from kinfold.estimate.individual.patients import standard_points
-from kinfold.estimate.likelihood import Scorer, observation_arguments
 from kinfold.simulation.timeline import just_before
 
 # Of a patient who follows the model, for each of the two comparisons, shared among the levels.
@@ -34,7 +29,7 @@ _NEAR_HOURS = 2
 
 class _Predictions:
     def __init__(self, patients: Patients, cloud: Cloud, seed: int) -> None:
-        self.patients, self.bounds = patients, observation_arguments(patients.engine)
+        self.patients = patients
         prior = standard_points(_DRAWS, len(patients.root), seed, _STREAM) @ patients.root.T
         self.effects = np.vstack([prior, cloud.effects[systematic(cloud.weights, _DRAWS)]])
         self.deviances = self._deviances()
@@ -47,7 +42,7 @@ class _Predictions:
 
     def tails(self, factor: float = 1.0) -> Floats:
         """(2, levels, draws): the chance of a value as low as each level times `factor`, and as high."""
-        lower, upper = (np.asarray(self.bounds[end]) for end in ("lower", "upper"))
+        lower, upper = (np.asarray(self.patients.bounds[end]) for end in ("lower", "upper"))
         logged = self.patients.engine.logged
         lower, upper = (np.where(logged, end + np.log(factor), end * factor) for end in (lower, upper))
         # A level that is open on one side keeps its own bounds there: one that fails spoils all after it.
@@ -60,17 +55,7 @@ class _Predictions:
         )
 
     def _deviances(self, **bounds: Floats) -> Floats:
-        patients, jobs = self.patients, len(self.effects)
-        found = np.full((int(patients.counts[0]), jobs), _IMPOSSIBLE)
-        arguments = {
-            **job_rows("parameters", patients.parameters, jobs, len(patients.parameters)),
-            **job_rows("effects", self.effects, jobs, len(patients.root)),
-            **(self.bounds | bounds),
-            "deviances": found,
-            "job_count": jobs,
-        }
-        patients.engine.run(_kernel, (), np.zeros(jobs, np.int32), arguments)
-        return np.asarray(np.minimum(found, _IMPOSSIBLE))
+        return np.minimum(self.patients.level_deviances(self.effects, **bounds), _IMPOSSIBLE)
 
 
 def level_guards(member: Member) -> list[Guard]:
@@ -151,25 +136,8 @@ def _during_infusions(member: Member, flagged: Flags) -> list[Guard]:
             "level_in_infusion",
             False,
             f"The level at {events.locate(step)} is charted during an infusion. Check its time, and that it "
-            "was "
-            "not drawn from the same line.",
+            "was not drawn from the same line.",
             {"row": events.locate(step)},
         )
         for step in steps[inside & (steps >= member.timeline.steps[0])].tolist()
     ]
-
-
-def _kernel(plan: Plan) -> None:
-    """Each level's own deviance. Against an open interval, that is -2 log of a tail."""
-    job, deviance = current_job(), jit.Cell()
-    parameters = read_row("parameters", job, plan.equations.parameter_count)
-    effects = read_row("effects", job, jit.size("effect_count"))
-    walk = Walk(plan, job, parameters, effects, plan.equations.endpoint_nodes, order=0)
-    scorer = Scorer(deviance.array, censored=True)
-    for step in walk.steps():
-        deviance.value = 0
-        scored = scorer.add(walk, step)
-        with jit.when(scored & walk.failure.alive):
-            level = jit.Buffer("observation", "int32")[step]
-            jit.Buffer("deviances")[level * jit.size("job_count") + job] = deviance.value
-    walk.failure.report(job)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import repeat
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,6 +13,7 @@ from kinfold.analyses.dosing.individual_estimates import Findings
 from kinfold.analyses.dosing.individual_warnings import NOTABLE_SHARE
 from kinfold.analyses.dosing.shrinkage import on_sd_scale
 from kinfold.arrays import Floats
+from kinfold.estimate.individual import Patients
 from kinfold.record import Interval, Record
 
 _Entry = TypeVar("_Entry")
@@ -23,13 +25,13 @@ ByEffect = dict[str, _Entry | list[_Entry]]
 class IndividualParameter(Record):
     map: float
     # Of the posterior.
-    median: float | None
-    lower: float | None
-    upper: float | None
+    median: float | None = None
+    lower: float | None = None
+    upper: float | None = None
     # Only for a parameter that depends on one random effect, which is the subject's own.
-    deshrunk: float | None
-    deshrunk_interval: Interval | None
-    unit: str | None
+    deshrunk: float | None = None
+    deshrunk_interval: Interval | None = None
+    unit: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,47 +110,70 @@ def with_average(patient: Patient, average: Average, first: Findings, names: Seq
 
 
 def patient_records(findings: Findings) -> Mapping[str, Patient]:
-    patients, layout = findings.patients, findings.patients.engine.layout
-    subjects = patients.engine.schedule.subjects
-    entries = {each.name: np.flatnonzero(layout.effect == k) for k, each in enumerate(patients.model.effects)}
-    occasions = {name: layout.present[:, own].sum(1).tolist() for name, own in entries.items()}
-    places = [(each.name, entries[each.name].tolist(), each.per) for each in patients.model.effects]
-    objectives, counts = findings.objectives.tolist(), patients.counts.tolist()
-    at_modes = findings.parameters(patients.engine.everyone, findings.modes).tolist()
-
-    def named(subject: int, values: Sequence[_Entry]) -> ByEffect[_Entry]:
-        return {
-            name: [values[k] for k in own[: occasions[name][subject]]] if per else values[own[0]]
-            for name, own, per in places
-        }
-
-    def all_named(rows: Sequence[Sequence[_Entry]]) -> list[ByEffect[_Entry]]:
-        return [named(subject, row) for subject, row in enumerate(rows)]
-
-    modes = all_named(findings.modes.tolist())
-    shrinkages = {
-        "sd_scale": {kind: all_named(_listed(on_sd_scale(x))) for kind, x in findings.shrinkages.items()},
-        "variance_scale": {kind: all_named(_listed(x)) for kind, x in findings.shrinkages.items()},
+    """Built a field at a time, since for a large ward this can take as long as finding the modes."""
+    patients, naming = findings.patients, _Naming(findings.patients)
+    on_sd = {kind: naming.each(on_sd_scale(values)) for kind, values in findings.shrinkages.items()}
+    on_variance = {kind: naming.each(values) for kind, values in findings.shrinkages.items()}
+    scales = {"sd_scale": _by_row(on_sd), "variance_scale": _by_row(on_variance)}
+    at_modes = findings.parameters(patients.engine.everyone, findings.modes).T.tolist()
+    units, counts = patients.model.units_by_name, patients.counts.tolist()
+    parameters = {
+        each.name: [IndividualParameter(value, unit=units.get(each.name)) for value in values]
+        for each, values in zip(findings.parameters.definitions, at_modes, strict=True)
     }
-
-    def record(subject: int) -> Patient:
-        if subject in findings.reasons:
-            return Patient(counts[subject], findings.reasons[subject])
-        scales = {
-            scale: {kind: rows[subject] for kind, rows in kinds.items()}
-            for scale, kinds in shrinkages.items()
-        }
-        return Patient(
-            counts[subject],
-            ofv=objectives[subject],
-            map=modes[subject],
-            shrinkage=scales["sd_scale"]["at_map"],
-            shrinkages=scales,
-            parameters=_parameters(findings, subject, at_modes[subject]),
-            **_beyond_the_mode(findings, subject, partial(named, subject)),
+    columns = zip(
+        counts,
+        findings.objectives.tolist(),
+        naming.each(findings.modes),
+        on_sd["at_map"],
+        _by_row(scales),
+        _by_row(parameters) or [{} for _ in counts],
+        strict=True,
+    )
+    records = [
+        Patient(count, ofv=ofv, map=mode, shrinkage=shrinkage, shrinkages=every, parameters=own)
+        for count, ofv, mode, shrinkage, every, own in columns
+    ]
+    for subject in findings.posteriors:
+        records[subject] = replace(
+            records[subject],
+            parameters=_with_intervals(findings, subject, records[subject].parameters or {}),
+            **_beyond_the_mode(findings, subject, partial(naming.one, subject)),
         )
+    for subject, reason in findings.reasons.items():
+        records[subject] = Patient(counts[subject], reason)
+    return dict(zip(patients.engine.schedule.subjects, records, strict=True))
 
-    return {key: record(subject) for subject, key in enumerate(subjects)}
+
+class _Naming:
+    """From entries of the layout to the names of the random effects."""
+
+    def __init__(self, patients: Patients) -> None:
+        layout, self._effects = patients.engine.layout, patients.model.effects
+        self._entries = [np.flatnonzero(layout.effect == k).tolist() for k in range(len(self._effects))]
+        self._occasions = [layout.present[:, own].sum(1).tolist() for own in self._entries]
+
+    def one(self, subject: int, values: Sequence[_Entry]) -> ByEffect[_Entry]:
+        return {
+            effect.name: [values[k] for k in own[: counts[subject]]] if effect.per else values[own[0]]
+            for effect, own, counts in zip(self._effects, self._entries, self._occasions, strict=True)
+        }
+
+    def each(self, values: Floats) -> list[Any]:
+        """For (subjects, entries). NaN becomes None."""
+        columns = {}
+        for effect, own, counts in zip(self._effects, self._entries, self._occasions, strict=True):
+            if effect.per:
+                columns[effect.name] = [
+                    row[:n] for row, n in zip(_listed(values[:, own]), counts, strict=True)
+                ]
+            else:
+                columns[effect.name] = _listed(values[:, own[0]])
+        return _by_row(columns)
+
+
+def _by_row(columns: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
+    return list(map(dict, map(zip, repeat(list(columns)), zip(*columns.values(), strict=True))))
 
 
 def _beyond_the_mode(findings: Findings, subject: int, named: Callable[[Any], Any]) -> dict[str, Any]:
@@ -174,22 +199,24 @@ def _beyond_the_mode(findings: Findings, subject: int, named: Callable[[Any], An
     return found
 
 
-def _parameters(findings: Findings, subject: int, at_mode: list[float]) -> dict[str, IndividualParameter]:
-    posterior, deshrunk = findings.posteriors.get(subject), findings.deshrunk.get(subject)
-    quantiles = _listed(posterior.parameters.T) if posterior else [[None] * 3] * len(at_mode)
+def _with_intervals(
+    findings: Findings, subject: int, at_mode: Mapping[str, IndividualParameter]
+) -> dict[str, IndividualParameter]:
+    quantiles, deshrunk = _listed(findings.posteriors[subject].parameters.T), findings.deshrunk.get(subject)
     corrected: list[tuple[float | None, Interval | None]] = [(None, None)] * len(at_mode)
     if deshrunk:
         values = findings.parameters.deshrunk(subject, np.vstack([deshrunk.value, deshrunk.interval]))
         for k in np.flatnonzero(np.isfinite(values).all(0)).tolist():
             value, median, *ends = values[:, k].tolist()
             corrected[k] = value, Interval(median, *sorted(ends))
-    units, found = findings.patients.model.units_by_name, {}
-    for k, definition in enumerate(findings.parameters.definitions):
-        (median, lower, upper), unit = quantiles[k], units.get(definition.name)
-        found[definition.name] = IndividualParameter(at_mode[k], median, lower, upper, *corrected[k], unit)
-    return found
+    return {
+        name: IndividualParameter(own.map, median, lower, upper, *corrected[k], own.unit)
+        for k, (name, own) in enumerate(at_mode.items())
+        for median, lower, upper in [quantiles[k]]
+    }
 
 
 def _listed(values: Floats) -> Any:
     """Nested lists, with None for NaN."""
-    return np.where(np.isnan(values), np.array(None), values).tolist()
+    missing = np.isnan(values)
+    return (np.where(missing, np.array(None), values) if missing.any() else values).tolist()

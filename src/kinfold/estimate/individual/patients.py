@@ -5,7 +5,7 @@ A point u is a subject's standardised random effects: its prior is standard norm
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -42,7 +42,7 @@ class Patients:
         self.counts = observation_counts(engine)
         self._exact = needs_exact_hessian(engine)
         self._finder = ModeFinder(engine, use_expected=False)
-        self._observations = observation_arguments(engine)
+        self.bounds = observation_arguments(engine)
 
     @functools.cached_property
     def constants(self) -> Floats:
@@ -54,15 +54,31 @@ class Patients:
 
     def deviances(self, subjects: Indices, points: Floats) -> Floats:
         """Of the levels alone, for a job per row. Infinite where the model cannot give them."""
-        found, jobs = np.zeros(len(subjects)), len(subjects)
+        found = np.zeros(len(subjects))
+        return np.where(self._score(subjects, points @ self.root.T, found, {}), np.inf, found)
+
+    def level_deviances(self, effects: Floats, **bounds: Floats) -> Floats:
+        """(the first subject's levels, rows of `effects`), infinite from a failure on.
+
+        Against an open interval from `lower` to `upper`, a deviance is -2 log of a tail.
+        """
+        found = np.full((int(self.counts[0]), len(effects)), np.inf)
+        self._score(np.zeros(len(effects), np.int32), effects, found, bounds)
+        return found
+
+    def _score(
+        self, subjects: Indices, effects: Floats, found: Floats, bounds: Mapping[str, Floats]
+    ) -> Indices:
+        jobs = len(subjects)
         arguments = {
             **job_rows("parameters", self.parameters, jobs, len(self.parameters)),
-            **job_rows("effects", points @ self.root.T, jobs, len(self.root)),
-            **self._observations,
+            **job_rows("effects", effects, jobs, len(self.root)),
+            **self.bounds,
+            **bounds,
             "deviances": found,
+            "level_stride": jobs if found.ndim > 1 else 0,
         }
-        censored = bool(self.engine.schedule.observations.censoring.any())
-        return np.where(self.engine.run(_kernel, (censored,), subjects, arguments).status, np.inf, found)
+        return self.engine.run(_kernel, (), subjects, arguments).status
 
     def observations_of(self, subject: int) -> slice:
         """Its place in `Schedule.observations`."""
@@ -77,6 +93,10 @@ class Patients:
         """The nearest mode from each start."""
         return self._search(subjects, self.root, starts, SEARCH_TOLERANCE, second_order=self._exact)
 
+    def glance(self, subjects: Indices, starts: Floats) -> Modes:
+        """As `search`, but only to within about a tenth of a posterior SD."""
+        return self._search(subjects, self.root, starts, _GLANCE, second_order=False)
+
     def search_given(
         self, subject: int, values: Floats, ridge: float
     ) -> Callable[[Indices, Floats], tuple[Floats, Floats]]:
@@ -90,7 +110,7 @@ class Patients:
         with np.errstate(divide="ignore", invalid="ignore"):
             scored = np.where(self.engine.logged[own][measured], np.log(values), values)
         lower, upper = (
-            np.tile(np.asarray(self._observations[end])[own], (len(values), 1)) for end in ("lower", "upper")
+            np.tile(np.asarray(self.bounds[end])[own], (len(values), 1)) for end in ("lower", "upper")
         )
         lower[:, measured] = upper[:, measured] = scored
 
@@ -123,6 +143,7 @@ class Patients:
 _NO_PARAMETERS = np.empty(0, np.int32)
 # It leaves a mode within a hundredth of a posterior SD, which no regression on modes can tell.
 _ROUGH = 1e-5
+_GLANCE = 1e-2
 
 
 @functools.lru_cache(maxsize=64)
@@ -145,13 +166,17 @@ def standard_points(count: int, dimensions: int, seed: int, stream: int = 0) -> 
     return np.frombuffer(content).reshape(count, dimensions)
 
 
-def _kernel(plan: Plan, censored: bool) -> None:
-    job, deviance = current_job(), jit.Cell()
+def _kernel(plan: Plan) -> None:
+    """Each level's deviance; or with a `level_stride` of 0, their sum."""
+    job, deviance, stride = current_job(), jit.Cell(), jit.size("level_stride")
     parameters = read_row("parameters", job, plan.equations.parameter_count)
     effects = read_row("effects", job, jit.size("effect_count"))
     walk = Walk(plan, job, parameters, effects, plan.equations.endpoint_nodes, order=0)
-    scorer = Scorer(deviance.array, censored)
+    scorer = Scorer(deviance.array, censored=True)
     for step in walk.steps():
-        scorer.add(walk, step)
-    jit.Buffer("deviances")[job] = deviance.value
+        deviance.value = jit.where(jit.real(stride) > 0, 0, deviance.value)
+        scored = scorer.add(walk, step)
+        with jit.when(scored & walk.failure.alive):
+            level = jit.Buffer("observation", "int32")[step]
+            jit.Buffer("deviances")[level * stride + job] = deviance.value
     walk.failure.report(job)

@@ -37,9 +37,14 @@ def find_peaks(patients: Patients) -> Peaks:
     """From 0, and for a subject with few levels, a lag or a distant mode, from starts all around it."""
     best = patients.search(patients.engine.everyone, np.zeros(len(patients.root)))
     subjects, starts = other_starts(patients.engine, best)
-    return improved(
-        Peaks(best, best.chosen(subjects[:0]), subjects[:0]), subjects, patients.search(subjects, starts)
-    )
+    # Most of those lead back to the same mode, which shows long before they would end.
+    seen = patients.glance(subjects, starts)
+    offsets = seen.point - best.point[subjects]
+    distances = np.einsum("ja,jab,jb->j", offsets, seen.information, offsets)
+    known = (distances < _SAME) & (seen.deviance >= best.deviance[subjects]) & (best.status[subjects] == 0)
+    subjects, starts = subjects[~known], starts[~known]
+    first = Peaks(best, best.chosen(subjects[:0]), subjects[:0])
+    return improved(first, subjects, patients.search(subjects, starts)) if len(subjects) else first
 
 
 def modes_given(patients: Patients, subject: int, values: Floats, ridge: float = 1.0) -> Floats:
