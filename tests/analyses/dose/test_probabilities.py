@@ -7,6 +7,7 @@ from scipy.stats import norm
 import kinfold
 from kinfold.analyses.dosing.decisions import Exposures, judged, most_probable
 from kinfold.analyses.dosing.records import Target
+from kinfold.analyses.dosing.screening import FEW, Screen
 from tests.analyses.dose.patients import MODEL, ONE, advised, chart, infused, kinds
 
 # The accuracy that the documentation states.
@@ -145,6 +146,17 @@ def test_saturable_elimination_counts_no_steady_state_as_above():
         above, under = norm.cdf(np.log(regimen.amount / 24 * np.array([1, 1.5]) / 20) / 0.3)
         assert shares(regimen) == pytest.approx([under - above, 1 - under, above], abs=GOOD)
     assert result.to_dict()["subjects"]["A"]["regimens"][2]["exposure"]["peak"]["median"] is None
+
+
+def test_screening_puts_draws_on_the_right_side_of_a_target():
+    effects = np.random.default_rng(1).normal(size=(8192, 3))
+    smooth = np.exp(effects @ [0.2, 0.3, -0.1]) + 0.1 * np.sin(effects[:, 0])
+    rough = np.exp(np.sin(5 * effects).sum(1))
+    for values, most_solved in ((smooth, 0.25), (np.where(smooth > 1.3, np.inf, smooth), 0.25), (rough, 1)):
+        for target in (Target(0.8, 1.2), Target(0.8, np.inf)):
+            guessed, near = Screen(effects)(values[FEW], target)
+            wrong = [(guessed < end) != (values < end) for end in target.values()]
+            assert (np.any(wrong, 0) & ~near).mean() < GOOD / 5 and near.mean() <= most_solved
 
 
 def test_saturable_exposures_match_repeated_dosing():

@@ -1,15 +1,15 @@
 """A posterior's steady-state exposures under each candidate, and a few draws that stand for it."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
 
-from kinfold.analyses.dosing.decisions import Exposures, Targets, judged
+from kinfold.analyses.dosing.decisions import Exposures, judged
 from kinfold.analyses.dosing.draws import Draws, past_effects, thinned_along, with_new_occasions
 from kinfold.analyses.dosing.records import MEASURES
 from kinfold.analyses.dosing.request import Request
-from kinfold.arrays import Flags, Floats
+from kinfold.analyses.dosing.screening import FEW, STRIDE, Screen
+from kinfold.arrays import Floats
 from kinfold.estimate.individual import Cloud, Patients
 from kinfold.estimate.individual.cloud import systematic
 from kinfold.simulation.steady import MEAN, PEAK, TROUGH, SteadyStates
@@ -19,7 +19,7 @@ from kinfold.simulation.steady import MEAN, PEAK, TROUGH, SteadyStates
 _FOR_THE_AREA, _WITH_OCCASIONS, _NOT_PROPORTIONAL = 4096, 32768, 8192
 # For a peak that no target is for, and that only needs an interval.
 _FOR_THE_PEAK = 2048
-_PILOT, _STRIDE = 32, 16
+_PILOT = 32
 
 
 def exposures_of(
@@ -88,26 +88,21 @@ def _rough_peaks(
 def _in_two_rounds(
     states: SteadyStates, request: Request, amounts: Floats, intervals: Floats, draws: Draws
 ) -> Exposures:
-    """Each of a few of the ordered draws stands in for its neighbours, except near an end of a target."""
+    """A few of the ordered draws stand in for the others, except near an end of a target."""
     if states.proportional:
         return exposures_of(states, amounts, intervals, draws)
-    few = exposures_of(states, amounts, intervals, Draws.equal(draws.effects[_STRIDE // 2 :: _STRIDE]))
-    values = few.values.repeat(_STRIDE, axis=2)
+    few = exposures_of(states, amounts, intervals, Draws.equal(draws.effects[FEW]))
+    values, screen = few.values.repeat(STRIDE, axis=2), Screen(draws.effects)
+    measures = list(map(MEASURES.index, request.targets))
     for k in range(len(amounts)):
-        if (near := _near_an_end(few.values[:, k], request.targets).repeat(_STRIDE)).any():
-            own = Draws.equal(draws.effects[near])
-            values[:, k, near] = exposures_of(states, amounts[[k]], intervals[[k]], own).values[:, 0]
+        near = np.zeros(len(draws.weights), bool)
+        for measure, target in zip(measures, request.targets.values(), strict=True):
+            values[measure, k], own = screen(few.values[measure, k], target)
+            near |= own
+        if near.any():
+            solved = exposures_of(
+                states, amounts[[k]], intervals[[k]], Draws.equal(draws.effects[near]), PEAK in measures
+            )
+            for measure in measures:
+                values[measure, k, near] = solved.values[measure, 0]
     return replace(few, values=values, weights=draws.weights)
-
-
-def _near_an_end(values: Floats, targets: Targets) -> Flags:
-    """Of (MEASURES, ordered draws): those whose rank is as near to an end's as neighbours' ranks differ."""
-    near = np.zeros(values.shape[1], bool)
-    for name, target in targets.items():
-        own = values[MEASURES.index(name)]
-        ranks = own.argsort(kind="stable").argsort()
-        reach = 2 * np.quantile(abs(np.diff(ranks)), 0.9) + 2
-        for end in filter(math.isfinite, target.values()):
-            if 0 < (below := np.count_nonzero(own < end)) < len(own):
-                near |= abs(ranks - below) <= reach
-    return near
