@@ -94,7 +94,7 @@ def test_amounts_and_targets_take_units():
         ),
         *(
             {"amounts": text}
-            for text in ("0", "-5", "1,000", "10,15mg/kg", "1..1e9:1", "5L", "nan", "5..1:1", [])
+            for text in ("0", "-5", "1,000", "750,1,500", "10,15mg/kg", "1..1e9:1", "5L", "nan", "5..1:1", [])
         ),
         *({"intervals": text} for text in (0, "1..200:1", "often", float("nan"))),
         {"infusion": "9h"},
@@ -108,6 +108,15 @@ def test_amounts_and_targets_take_units():
 def test_bad_options_are_refused(options):
     with pytest.raises(InputError):
         dosed(chart(), **options)
+
+
+def test_amounts_need_fit_only_the_state_that_is_dosed():
+    model = kinfold.parse_model(
+        ONE.replace("state central", "state marker [mmol/L]\nmarker' = 0\nstate central")
+    )
+    assert advised(chart(CMT="central"), model, amounts="1g").best.amount == 1000
+    with pytest.raises(InputError):
+        dosed(chart(), model, amounts="1g", into="marker")
 
 
 def test_levels_and_doses_in_unread_columns_are_not_passed_over():

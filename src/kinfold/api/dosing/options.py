@@ -68,8 +68,7 @@ def read_request(
     if len(steps) > 1:
         raise InputError("--round takes one step, as in --round 250mg.")
     state = None if into is None else _state(model, str(into))
-    for amount in {each._replace(value=1) for each in (*doses, *steps)}:
-        in_unit(amount, model.states[state or 0].unit, lambda: 1)
+    _check_units([*doses, *steps], model, state)
     return Request(
         model=model,
         output=output,
@@ -85,6 +84,19 @@ def read_request(
         seed=seed,
         hour=hour,
     )
+
+
+def _check_units(amounts: list[Amount], model: Model, state: int | None) -> None:
+    """Without --into, each patient's doses say which state it is, so it is enough that one could be."""
+    faults = []
+    for each in (model.needs.default_state, *range(len(model.states))) if state is None else (state,):
+        try:
+            for amount in {amount._replace(value=1) for amount in amounts}:
+                in_unit(amount, model.states[each].unit, lambda: 1)
+            return
+        except InputError as error:
+            faults.append(error)
+    raise faults[0]
 
 
 def request_for(model: Model, first: Request, output: str | None, into: str | int | None) -> Request:
@@ -131,9 +143,11 @@ def _state(model: Model, name: str) -> int:
 
 def _amounts(option: str, given: Amounts) -> tuple[Amount, ...]:
     items = one_or_many(given)
-    # 1,000 would quietly become the amounts 1 and 0.
-    if any(re.search(r",0\d", str(item)) for item in items):
-        raise InputError(f"In {option} a comma separates amounts. Write 1000 without one.")
+    # 1,000 would quietly become the amounts 1 and 0, and 1,500 the amounts 1 and 500.
+    if any(re.search(r",0\d|(?<![\d.])[1-4],\d{3}(?!\d)", str(item)) for item in items):
+        raise InputError(
+            f"In {option} a comma separates amounts. Write 1500 without one, or two amounts as '1, 500'."
+        )
     found = [amount for item in items for part in str(item).split(",") for amount in _series(option, part)]
     if not found or not all(amount.value > 0 for amount in found):
         raise InputError(f"{option} must be above 0.")
