@@ -81,8 +81,14 @@ def web():
             seconds, numbers = zip(*(advise(client, f"warm {k}", k) for k in range(100)), strict=True)
             row("warm, median of 100", duration(np.median(seconds)), "50 ms")
             row("warm, fastest", duration(min(seconds)), "")
-            drawn = [advise(client, f"drawn {k}", k, drawn=True)[0] for k in range(11)]
-            row("with curve and report, as the page asks", duration(np.median(drawn)), "")
+            seconds, drawn = zip(
+                *(advise(client, f"drawn {k}", k, drawn=True) for k in range(100)), strict=True
+            )
+            row("with curve and report kept, as the page asks", duration(np.median(seconds)), "50 ms")
+            printed = [
+                client.get(f"api/recommendations/{k}/report").elapsed.total_seconds() for k in drawn[:11]
+            ]
+            row("printing that report, which draws its plot", duration(np.median(printed)), "")
             answers = crowd(client)
         with closing(sqlite3.connect(database)) as stored:
             kept = dict(

@@ -1,10 +1,12 @@
+import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
-from kinfold import InputError
+from kinfold import InputError, dose
 from kinfold.web import advising
 from kinfold.web.store import SCHEMA_VERSION, Store
 
@@ -12,6 +14,10 @@ from kinfold.web.store import SCHEMA_VERSION, Store
 def run(path, script):
     with closing(sqlite3.connect(path)) as database:
         database.executescript(script)
+
+
+def plot_in(report):
+    return re.search('src="(data:image/[^"]+)"', report)[1]
 
 
 def test_a_record_comes_back_exactly_under_a_later_release(connect, case, monkeypatch):
@@ -29,10 +35,14 @@ def test_a_record_comes_back_exactly_under_a_later_release(connect, case, monkey
 
 
 def test_drawn_advice_needs_no_later_request(connect, case, monkeypatch):
-    connect().post("/api/recommendations?drawn=true", json={"case": case})
+    case["targets"].append({"measure": "trough", "upper": 20})
+    record = connect().post("/api/recommendations?drawn=true", json={"case": case}).json()
+    result = dose(case["model"], pd.DataFrame(record["table"]), **record["options"])
     monkeypatch.setattr(advising, "VERSION", "99")
+    monkeypatch.delattr(advising, "dose")
     later = connect({})
-    assert "Record no. 1, made" in later.get("/api/recommendations/1/report").text
+    report = later.get("/api/recommendations/1/report").text
+    assert "Record no. 1, made" in report and plot_in(report) == plot_in(result.report())
     assert later.get("/api/recommendations/1/course").json()["levels"] == [11.4]
 
 
@@ -89,6 +99,13 @@ def test_version_1_still_opens(connect, tmp_path):
     assert client.get("/api/recommendations/1/course").json()["levels"] == [11.4]
     submission = {"case": patient["case"], "patient": record["patient"]}
     assert client.post("/api/recommendations", json=submission).json()["id"] == 2
+
+
+def test_a_stored_draft_gets_its_plot(connect, tmp_path):
+    draft = """INSERT INTO attachments VALUES (1, 'draft', '<p>pending<img src="pending">');"""
+    run(tmp_path / "patients.sqlite", Path(__file__).with_name("version_1.sql").read_text("utf-8") + draft)
+    report = connect().get("/api/recommendations/1/report").text
+    assert report == f'<p>pending<img src="{plot_in(report)}">'
 
 
 def test_other_files_are_refused_and_left_alone(tmp_path):

@@ -24,7 +24,8 @@ def upload(client, case):
 
 def test_a_table_gives_the_advice_of_dose(client, case, upload, expected):
     history = upload(HEADER + DOSE + LEVEL)
-    assert history["doses"] == case["doses"] and history["units"]["SCR"] == "mg/dL"
+    assert history["doses"] == case["doses"] and history["covariates"] == case["covariates"]
+    assert history["units"] == case["units"]
     answer = client.post("/api/recommendations", json={"case": case | history}).json()
     best = answer["result"]["subjects"]["Bed 4"]["best"]
     assert best["probability"] == pytest.approx(expected.best.probability, abs=1e-6)
@@ -61,7 +62,7 @@ def test_changing_covariates_and_limits_give_the_advice_of_dose(client, case, up
     path = tmp_path / "ward.csv"
     path.write_text(HEADER + DOSE + LEVEL + "A,2026-03-04 07:00,0,0,0,0,<15,64,82,male,120\n")
     history = upload(path.read_bytes())
-    assert history["changes"] == [{"time": "2026-03-03T19:30", "name": "SCR", "value": 1.35744}]
+    assert history["changes"] == [{"time": "2026-03-03T19:30", "name": "SCR", "value": 120}]
     assert history["levels"][1] == {"time": "2026-03-04T07:00", "value": 15, "below_limit": True}
     answer = client.post("/api/recommendations", json={"case": case | history | {"at": "2026-03-04T07:00"}})
     options = {key: case[key] for key in ("amounts", "intervals", "infusion")}

@@ -7,17 +7,21 @@ from typing import Any
 
 from kinfold.record import Record
 
+_AS_THEY_ARE = frozenset({str, int, bool, type(None)})
+
 
 def plain(value: Any) -> Any:
     """Dictionaries and lists all the way down, with None for any number that JSON cannot hold."""
     if isinstance(value, float):
         return value if math.isfinite(value) else None
-    if isinstance(value, Record):
-        value = vars(value)
-    if isinstance(value, dict | Mapping):
-        return {key: plain(entry) for key, entry in value.items()}
+    # Asking an abstract class such as Mapping takes longer than all the rest.
+    if type(value) in _AS_THEY_ARE:
+        return value
     if isinstance(value, list | tuple):
         return [plain(entry) for entry in value]
+    if isinstance(value, Mapping):
+        entries = vars(value) if isinstance(value, Record) else value
+        return {key: plain(entry) for key, entry in entries.items()}
     return value
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from kinfold.analyses.dosing.records import MEASURES, Advice, Regimen
+from kinfold.analyses.dosing.records import MEASURES, Advice, Covariate, Regimen
 from kinfold.analyses.dosing.request import Request, number, percent
 from kinfold.record import Interval
 
@@ -73,14 +73,8 @@ def facts(request: Request, advice: Advice, brief: bool = False) -> Iterator[tup
         yield "Now", f"{now} and no dose yet"
     if advice.weights:
         yield "Weights", weights(advice.weights)
-    covariates = [
-        f"{name} {each.value if isinstance(each.value, str) else number(each.value, 4)}"
-        f"{f' {each.unit}' if each.unit else ''}"
-        + ("" if name.upper() in ("AGE", "SEX") else f" ({_age(request, each.age, each.unchanged)})")
-        for name, each in advice.covariates.items()
-    ]
-    if covariates:
-        yield "Covariates", ", ".join(covariates)
+    if advice.covariates:
+        yield "Covariates", ", ".join(_covariate(request, *each) for each in advice.covariates.items())
 
 
 def objections(advice: Advice) -> list[str]:
@@ -140,6 +134,14 @@ def _route(request: Request, into: str | None, infusion: float | None) -> str:
 
 def _moment(request: Request, time: float, clock: str | None) -> str:
     return clock or f"time {number(time, 6)} {request.model.time_unit or 'h'}"
+
+
+def _covariate(request: Request, name: str, own: Covariate) -> str:
+    text = f"{own.value if isinstance(own.value, str) else number(own.value, 4)} {own.unit or ''}".rstrip()
+    if own.table_value is not None:
+        text = f"{number(own.table_value, 4)} {own.table_unit} = {text}"
+    ageless = name.upper() in ("AGE", "SEX")
+    return f"{name} {text}" + ("" if ageless else f" ({_age(request, own.age, own.unchanged)})")
 
 
 def _age(request: Request, age: float, unchanged: float) -> str:

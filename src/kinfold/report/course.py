@@ -6,7 +6,6 @@ import numpy as np
 
 from kinfold.analyses.dosing.course import Course
 from kinfold.data.clock import Clock
-from kinfold.model import Model
 from kinfold.report.canvas import BLUE, GREY, INK, RED, Canvas, Scale, spanning
 from kinfold.report.page import Panel
 from kinfold.report.wording import with_unit
@@ -21,9 +20,9 @@ LEGEND = (
 
 def course_panel(
     canvas: Canvas,
-    model: Model,
     course: Course,
-    title: str = "",
+    unit: str | None,
+    time_unit: str | None,
     size: str | tuple[float, float] = "wide",
     clock: Clock | None = None,
     limits: Sequence[float] = (),
@@ -32,9 +31,9 @@ def course_panel(
     time, patient, population = course.time, course.patient, course.population
     # The population's upper end can dwarf the patient.
     top = np.fmin(population.upper, 1.3 * np.nanmax([*patient.upper, *course.levels, 0]))
-    label = with_unit(course.output, model.units_by_name.get(course.output))
+    label = with_unit(course.output, unit)
     up = spanning(label, [0], patient.lower, patient.upper, top, course.levels, limits)
-    across = spanning(with_unit("Time", model.time_unit), time)
+    across = spanning(with_unit("Time", time_unit), time)
     canvas.begin(
         Scale("Time", across.low, across.high, names=_dates(clock, across)) if clock else across, up, size
     )
@@ -56,7 +55,7 @@ def course_panel(
     canvas.observed(
         course.level_times, course.levels, course.censoring.astype(float), INK, alpha=1, markersize=5
     )
-    return canvas.finish(title)
+    return canvas.finish()
 
 
 def _dates(clock: Clock, across: Scale) -> Mapping[float, str]:

@@ -66,12 +66,16 @@ def _course(canvas: Canvas, findings: Findings, subject: int) -> Gallery:
         return Gallery(title, f"The curves could not be drawn. {error}")
     if len(courses[0].time) < 2:
         return Gallery(title, "The rows span no time, so there is no curve to draw.")
+    model = patients.model
     limits = censoring_legend(np.concatenate([course.censoring for course in courses]))
     return Gallery(
         title,
         "From the last reset to the last row, without residual error. The population has the same doses and "
         "covariates.",
-        tuple(course_panel(canvas, patients.model, course) for course in courses),
+        tuple(
+            course_panel(canvas, each, model.units_by_name.get(each.output), model.time_unit)
+            for each in courses
+        ),
         (*LEGEND, *limits),
         "wide",
     )

@@ -1,16 +1,14 @@
 """Runs `kinfold.dose` on a case, and keeps what came of it."""
 
-import json
 import threading
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
 import pandas as pd
 
-from kinfold.analyses.dosing.records import Advice, Guard
+from kinfold.analyses.dosing.records import Advice
 from kinfold.api.dosing.dose import Dosing, dose
 from kinfold.api.records import plain
 from kinfold.data import StateNeed
@@ -23,6 +21,7 @@ from kinfold.web import limits
 from kinfold.web.charting import charted
 from kinfold.web.clock import instant, wall, zone_of
 from kinfold.web.offers import Offer
+from kinfold.web.printing import PENDING, course_text, draft_of, with_plot
 from kinfold.web.problems import Refusal
 from kinfold.web.schema import Case, Revision
 from kinfold.web.store import Store
@@ -35,6 +34,9 @@ from kinfold.web.wording import (
     reworded,
     with_slips_first,
 )
+
+# The names of a record's attachments. A draft is the report without its plot.
+_COURSE, _DRAFT, _REPORT = "course", "draft", "report"
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ class Adviser:
         table, fields = chart.columns(case.name), [row.field for row in chart.rows]
         with self._turn:
             result = self._dose(offer.model, table, options)
-            document = result.to_dict()
+            attachments = _drawings(result) if drawn and not result.unusable else lambda _: {}
         ((subject, advice),) = result.subjects.items()
         shown = with_slips_first(reworded(advice, subject, fields), case, offer)
         if result.unusable:
@@ -88,26 +90,29 @@ class Adviser:
         }
         inputs = case.model_dump() | {"at": wall(now, zone)}
         asked = {"case": inputs, "model_text": offer.text, "table": table, "options": options}
-        record = self.store.add(case, known, {**asked, "result": document, "view": view})
-        if drawn:
-            # What cannot be drawn says so when it is asked for. The advice stands without it.
-            with self._turn, suppress(KinfoldError):
-                self.store.attach(record["id"], "report", _report(result, record))
-                self.store.attach(record["id"], "course", _course(result, None))
-        return record
+        return self.store.add(case, known, {**asked, "result": result.to_dict(), "view": view}, attachments)
 
     def course(self, number: int, regimen: int | None) -> str:
-        name = "course" if regimen is None else f"course {regimen}"
-        return self._attachment(number, name, lambda result, _: _course(result, regimen))
+        name = _COURSE if regimen is None else f"{_COURSE} {regimen}"
+        if (kept := self.store.attachment(number, name)) is None:
+            with self._turn:
+                kept = _course(self._again(self.store.recommendation(number)), regimen)
+            self.store.attach(number, {name: kept})
+        return kept
 
     def report(self, number: int) -> str:
-        return self._attachment(number, "report", _report)
+        if (kept := self.store.attachment(number, _REPORT)) is None:
+            record = self.store.recommendation(number)
+            with self._turn:
+                if self.store.attachment(number, _DRAFT) is None:
+                    self.store.attach(number, _drawings(self._again(record))(record))
+                draft, course = (self.store.attachment(number, name) or "" for name in (_DRAFT, _COURSE))
+                kept = with_plot(draft, record, course) if course else draft
+            self.store.attach(number, {_REPORT: kept})
+        return kept
 
-    def _attachment(self, number: int, name: str, make: Callable[[Dosing, Mapping[str, Any]], str]) -> str:
-        """Made when first asked for, if the record's inputs still give its numbers, and then kept."""
-        if (kept := self.store.attachment(number, name)) is not None:
-            return kept
-        record = self.store.recommendation(number)
+    def _again(self, record: Mapping[str, Any]) -> Dosing:
+        """The record's result, if its inputs still give its numbers."""
         differs = Refusal(
             f"This was not drawn when kinfold {record['version']} gave the advice, and cannot be drawn now "
             "exactly as it would have been.",
@@ -116,16 +121,13 @@ class Adviser:
         if record["version"] != VERSION:
             raise differs
         text = record["model_text"]
-        with self._turn:
-            model = next((each.model for each in self.offers.values() if each.text == text), None)
-            result = self._dose(
-                model or parse_model(text, record["case"]["model"]), record["table"], record["options"]
-            )
-            if plain(result.subjects) != record["result"]["subjects"]:
-                raise differs
-            content = make(result, record)
-        self.store.attach(number, name, content)
-        return content
+        model = next((each.model for each in self.offers.values() if each.text == text), None)
+        result = self._dose(
+            model or parse_model(text, record["case"]["model"]), record["table"], record["options"]
+        )
+        if plain(result.subjects) != record["result"]["subjects"]:
+            raise differs
+        return result
 
     def _dose(self, model: Model, table: Mapping[str, list[Any]], options: Mapping[str, Any]) -> Dosing:
         return dose(model, pd.DataFrame(table), threads=self.threads, **options)
@@ -135,32 +137,23 @@ def _course(result: Dosing, regimen: int | None) -> str:
     ((subject, advice),) = result.subjects.items()
     if regimen is not None and regimen >= len(advice.regimens):
         raise Refusal(f"There is no regimen {regimen}.", status=404)
-    course = result.course(subject, None if regimen is None else advice.regimens[regimen])
-    return json.dumps(plain(asdict(course, dict_factory=_with_lists)))
+    return course_text(result.course(subject, None if regimen is None else advice.regimens[regimen]))
 
 
-def _report(result: Dosing, record: Mapping[str, Any]) -> str:
-    """That of `dose`, with the sentences that the page showed."""
-    ((subject, advice),) = result.subjects.items()
-    view, zone = record["view"], zone_of(record["case"]["zone"])
-    kinds = {guard.message: guard.kind for guard in reworded(advice, subject, view["fields"]).guards}
-    guards = [
-        Guard(kinds.get(text, "page"), objects, text)
-        for objects, texts in ((True, view["objections"]), (False, view["cautions"]))
-        for text in texts
-    ]
-    shown = replace(advice, guards=guards, reason=None, warnings=[])
-    made = datetime.fromisoformat(record["created"]).astimezone(zone)
-    footnotes = [
-        f"Record no. {record['id']}, made {made:%Y-%m-%d %H:%M}. Times are in {zone}.",
-        *result.conversions,
-    ]
-    page = replace(result, subjects={subject: shown}, warnings=[], conversions=footnotes).report()
-    return on_the_wall(page.encode(errors="backslashreplace").decode(), zone)
+def _drawings(result: Dosing) -> Callable[[Mapping[str, Any]], dict[str, str]]:
+    """Solves the curve. What it returns needs no kernel, and gives the attachments of a record."""
+    try:
+        course, failure = {_COURSE: _course(result, None)}, None
+    except KinfoldError as error:
+        # The advice stands without its curve, and the report says why there is none.
+        course, failure = {}, error
 
+    def plot(_: str) -> str:
+        if failure:
+            raise failure
+        return PENDING
 
-def _with_lists(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    return {name: value.tolist() if hasattr(value, "tolist") else value for name, value in pairs}
+    return lambda record: course | {_DRAFT: draft_of(result, record, plot)}
 
 
 def _state(case: Case, offer: Offer) -> StateNeed:

@@ -123,7 +123,7 @@ def application(adviser: Adviser) -> FastAPI:
         upload: Annotated[Upload, Query()], content: Annotated[bytes, Body(media_type=UPLOAD_TYPE)] = b""
     ) -> Table:
         """One patient of an event table, as the fields of a case. Nothing is kept."""
-        return read_upload(content, upload, adviser.offer(upload.model).model.needs)
+        return read_upload(content, upload, adviser.offer(upload.model))
 
     @app.post(COHORT_PATH)
     async def evaluate(

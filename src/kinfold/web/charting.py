@@ -55,9 +55,9 @@ def charted(case: Case, needs: Needs, state: StateNeed, now: datetime) -> Charte
     units = _units(case, needs, state)
     _check_covariates(case, needs)
     doses, levels = list(_doses(case, state, zone, now)), list(_levels(case, needs, zone, now))
-    if not doses and levels and all(each.starts_at_zero for each in needs.states):
-        raise Refusal("A level needs the doses before it. Add them.", "doses")
     for level in levels if all(each.starts_at_zero for each in needs.states) else ():
+        if not doses:
+            raise Refusal("A level needs the doses before it. Add them.", "doses")
         if level.time <= min(dose.time for dose in doses):
             raise Refusal("This level is not after the first dose. Check its date.", f"{level.field}.time")
     rows = [*doses, *levels, *_changes(case, needs, zone, now), Row(now, _NOW, "at", {"EVID": 2})]
@@ -80,7 +80,7 @@ def place(field: str) -> str:
     return f"{part.removesuffix('s')} row {int(index) + 1}" if index else "the time of the advice"
 
 
-def repeats(dose: Dose, zone: ZoneInfo, field: str) -> list[datetime]:
+def _repeats(dose: Dose, zone: ZoneInfo, field: str) -> list[datetime]:
     """A ward gives doses by the clock, so across a change of the clocks one interval is an hour off."""
     times = [instant(dose.time, zone, f"{field}.time")]
     if dose.count > 1 and dose.interval is None:
@@ -109,7 +109,7 @@ def _doses(case: Case, state: StateNeed, zone: ZoneInfo, now: datetime) -> Itera
     for index, dose in enumerate(case.doses):
         field = f"doses.{index}"
         entry = {"RATE": modelled} if modelled and not dose.infusion else {"DUR": dose.infusion}
-        times = repeats(dose, zone, field)
+        times = _repeats(dose, zone, field)
         if times[-1] > now:
             raise Refusal(
                 f"This row has a dose at {naive(times[-1], zone):%Y-%m-%d %H:%M}, which is later than the "
@@ -196,7 +196,6 @@ def _units(case: Case, needs: Needs, state: StateNeed) -> dict[str, str]:
                 conversion(case.units[name], unit, molar_mass)
             except InputError as error:
                 raise Refusal(str(error), f"units.{name}") from None
-            units[f"DV:{endpoint.name}" if name == "DV" and len(needs.endpoints) > 1 else name] = case.units[
-                name
-            ]
+            column = f"DV:{endpoint.name}" if name == "DV" and len(needs.endpoints) > 1 else name
+            units[column] = case.units[name]
     return units

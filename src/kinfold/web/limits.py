@@ -13,6 +13,7 @@ ROWS = 300
 DOSES = 1_000
 # Minutes typed for hours must not pass. A continuous infusion is a series of such doses.
 INFUSION_HOURS = 24
+INTERVAL_HOURS = 10_000
 REGIMENS = 200
 NAME_CHARACTERS = 100
 LISTED = 200

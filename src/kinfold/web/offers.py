@@ -56,21 +56,17 @@ def _offer(model: Model, warnings: Iterable[str], published: bool) -> Offer:
         "warnings": list(warnings),
         "endpoint": needs.endpoints[0].name,
         "states": [{"name": state.name, "unit": state.unit} for state in needs.states],
-        "first_state": needs.states[_first_state(model)].name if needs.states else None,
+        "first_state": needs.states[needs.default_state].name if needs.states else None,
         "example": example if example and example["units"].items() <= entry["units"].items() else None,
     }
     return Offer(model, model.to_text(), entry)
-
-
-def _first_state(model: Model) -> int:
-    return model.needs.default_state
 
 
 def _obstacle(model: Model) -> str | None:
     needs = model.needs
     if not needs.states:
         return "It has no state to take a dose."
-    if not (needs.time_unit and needs.endpoints[0].unit and needs.states[_first_state(model)].unit):
+    if not (needs.time_unit and needs.endpoints[0].unit and needs.states[needs.default_state].unit):
         return "The page needs the units of its time, its doses and its levels. State them in the file."
     if columns := [name for name in needs.occasions if name != PER_DOSE]:
         return f"The page has no place for its occasions ({', '.join(columns)}). Use kinfold dose."

@@ -26,7 +26,7 @@ Number = Annotated[float, Field(ge=-1e12, le=1e12)]
 Positive = Annotated[float, Field(gt=0, le=1e12)]
 Size = Annotated[float, Field(ge=0, le=1e12)]
 Hours = Annotated[float, Field(ge=0, le=limits.INFUSION_HOURS, description="In hours; 0 is not infused.")]
-Interval = Annotated[float, Field(ge=0.1, le=10_000, description="In hours.")]
+Interval = Annotated[float, Field(ge=0.1, le=limits.INTERVAL_HOURS, description="In hours.")]
 Identifier = Annotated[int, Field(ge=1, lt=2**53)]
 
 

@@ -4,11 +4,13 @@ import json
 import os
 import sqlite3
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
+
+from pydantic_core import to_json
 
 from kinfold.errors import InputError
 from kinfold.version import VERSION
@@ -83,24 +85,30 @@ class Store:
         with self._transaction():
             return self._save(case, known)
 
-    def add(self, case: Case, known: Revision | None, document: Mapping[str, Any]) -> dict[str, Any]:
-        """Save the patient and a recommendation, both or neither."""
-        text, created = json.dumps(document, allow_nan=False), _now()
+    def add(
+        self,
+        case: Case,
+        known: Revision | None,
+        document: Mapping[str, Any],
+        attachments: Callable[[Mapping[str, Any]], Mapping[str, str]],
+    ) -> dict[str, Any]:
+        """Save the patient, a recommendation and what `attachments` makes of its record: all or none."""
+        text, created, headline = to_json(document).decode(), _now(), document["view"]["headline"]
         with self._transaction():
             patient = self._save(case, known)
-            number = self._database.execute(
-                "INSERT INTO recommendations VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
-                (
-                    patient.id,
-                    patient.revision,
-                    created,
-                    VERSION,
-                    case.model,
-                    document["view"]["headline"],
-                    text,
-                ),
-            ).lastrowid
-        return {"id": number, "patient": patient, "created": created, "version": VERSION, **document}
+            values = (patient.id, patient.revision, created, VERSION, case.model, headline, text)
+            added = self._database.execute(
+                "INSERT INTO recommendations VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", values
+            )
+            record = {
+                "id": added.lastrowid,
+                "patient": patient,
+                "created": created,
+                "version": VERSION,
+                **document,
+            }
+            self._attach(record["id"], attachments(record))
+        return record
 
     def recommendation(self, number: int) -> dict[str, Any]:
         found = self._one("recommendation", "SELECT * FROM recommendations WHERE id = ?", number)
@@ -114,12 +122,14 @@ class Store:
         )
         return found[0]["content"] if found else None
 
-    def attach(self, number: int, name: str, content: str) -> None:
-        """The first one stays."""
+    def attach(self, number: int, contents: Mapping[str, str]) -> None:
+        """The first of each name stays."""
         with self._transaction():
-            self._database.execute(
-                "INSERT OR IGNORE INTO attachments VALUES (?, ?, ?)", (number, name, content)
-            )
+            self._attach(number, contents)
+
+    def _attach(self, number: int, contents: Mapping[str, str]) -> None:
+        rows = [(number, name, content) for name, content in contents.items()]
+        self._database.executemany("INSERT OR IGNORE INTO attachments VALUES (?, ?, ?)", rows)
 
     def _prepare(self, path: Path) -> None:
         run = self._database.execute
@@ -153,9 +163,9 @@ class Store:
                     status=409,
                 )
             values = (case.name, _key(case.name), _now(), inputs)
-            number = run("INSERT INTO patients VALUES (NULL, ?, ?, 1, ?, ?) RETURNING id", values).fetchone()[
-                0
-            ]
+            (number,) = run(
+                "INSERT INTO patients VALUES (NULL, ?, ?, 1, ?, ?) RETURNING id", values
+            ).fetchone()
             return Revision(id=number, revision=1)
         # Otherwise one person's recommendations could come to stand under another's name.
         if not found or found["id"] != known.id:

@@ -1,9 +1,9 @@
 """An uploaded table, read by kinfold's reader, as the form's rows."""
 
+import math
 import re
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime, timedelta
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from pydantic import ValidationError
 
+from kinfold.analyses.dosing.table_units import table_unit
 from kinfold.data import Needs, Schedule, data_options
 from kinfold.data.clock import Clock
 from kinfold.data.options import DataOptions
@@ -18,8 +19,8 @@ from kinfold.data.ward import Chart, Ward
 from kinfold.errors import InputError
 from kinfold.units import conversion
 from kinfold.web import limits
-from kinfold.web.charting import repeats
-from kinfold.web.clock import instant, naive, wall, zone_of
+from kinfold.web.clock import instant, naive, readings, wall, zone_of
+from kinfold.web.offers import Offer
 from kinfold.web.problems import Refusal
 from kinfold.web.schema import Change, Dose, History, Level, Table, Upload
 from kinfold.web.wording import of_concern
@@ -29,8 +30,8 @@ _BEYOND = "which the form cannot hold. Use kinfold dose."
 Moment = Callable[[float], datetime]
 
 
-def read_upload(content: bytes, upload: Upload, needs: Needs) -> Table:
-    zone = zone_of(upload.zone)
+def read_upload(content: bytes, upload: Upload, offer: Offer) -> Table:
+    zone, needs = zone_of(upload.zone), offer.model.needs
     subject, chart, notes = _chart(content, upload, needs)
     schedule = chart.events.with_times([chart.now]).schedule
     if (schedule.dose >= 0).sum() > limits.DOSES:
@@ -41,9 +42,9 @@ def read_upload(content: bytes, upload: Upload, needs: Needs) -> Table:
         raise Refusal(f"The table has doses by more than one route, {_BEYOND}")
     hours = conversion(needs.time_unit or "h", "h")
     moment = _moments(chart.clock, upload, zone, float(schedule.time[0]), hours)
-    units = {need.name: need.unit for need in needs.covariates if need.unit and not need.levels}
+    units, factors = _covariate_units(offer, chart)
     try:
-        covariates, changes = _covariates(schedule, needs, moment, zone)
+        covariates, changes = _covariates(schedule, needs, factors, moment, zone)
         history = History(
             covariates=covariates,
             changes=changes,
@@ -78,6 +79,20 @@ def _chart(content: bytes, upload: Upload, needs: Needs) -> tuple[str, Chart, li
     notes = [*of_concern(ward.warnings), *chart.warnings, *chart.events.conversions]
     notes = [note.replace(str(path), "the table").replace("give --at", "remove them") for note in notes]
     return subject, chart, list(dict.fromkeys(notes))
+
+
+def _covariate_units(offer: Offer, chart: Chart) -> tuple[dict[str, str], dict[str, float]]:
+    """The table's where the form offers them, or else the model's; and the factors to the model's."""
+    units, factors = {}, {}
+    for need, entry in zip(offer.model.needs.covariates, offer.description["covariates"], strict=True):
+        if need.unit and not need.levels:
+            _, written = table_unit(offer.model, chart.events, need.name) or (None, 1)
+            offered = {unit: conversion(unit, need.unit, need.molar_mass) for unit in entry["units"]}
+            unit = next(
+                (unit for unit, factor in offered.items() if math.isclose(factor, written)), need.unit
+            )
+            units[need.name], factors[need.name] = unit, offered[unit]
+    return units, factors
 
 
 def _moments(clock: Clock | None, upload: Upload, zone: ZoneInfo, first: float, hours: float) -> Moment:
@@ -124,13 +139,16 @@ def _folded(doses: list[Dose], zone: ZoneInfo) -> list[Dose]:
     rows: list[Dose] = []
     for dose in doses:
         if rows and (row := rows[-1]).amount == dose.amount and row.infusion == dose.infusion:
-            first, time = (instant(each.time, zone, "table") for each in (row, dose))
-            interval = row.interval or (naive(time, zone) - naive(first, zone)) / timedelta(hours=1)
-            longer = row.model_copy(update={"count": row.count + 1, "interval": interval})
-            with suppress(Refusal):
-                if interval > 0 and interval.is_integer() and repeats(longer, zone, "table")[-1] == time:
-                    rows[-1] = longer
-                    continue
+            first, time = (naive(instant(each.time, zone, "table"), zone) for each in (row, dose))
+            interval = (time - first) / timedelta(hours=row.count)
+            regular = interval.is_integer() and interval == (row.interval or interval)
+            if (
+                regular
+                and max(row.infusion, 1) <= interval <= limits.INTERVAL_HOURS
+                and len(readings(time, zone)) == 1
+            ):
+                rows[-1] = row.model_copy(update={"count": row.count + 1, "interval": interval})
+                continue
         rows.append(dose)
     return rows
 
@@ -152,7 +170,7 @@ def _levels(schedule: Schedule, needs: Needs, moment: Moment, zone: ZoneInfo) ->
 
 
 def _covariates(
-    schedule: Schedule, needs: Needs, moment: Moment, zone: ZoneInfo
+    schedule: Schedule, needs: Needs, factors: Mapping[str, float], moment: Moment, zone: ZoneInfo
 ) -> tuple[dict[str, float | str], list[Change]]:
     """The form has each value from the time at which the reader starts to apply it."""
     steps = np.flatnonzero(np.append(np.diff(schedule.time) > 0, True))
@@ -164,7 +182,9 @@ def _covariates(
     first, changes = {}, []
     for need, column in zip(needs.covariates, schedule.contexts.covariates[contexts].T, strict=True):
         named = need.levels if need.levels and isinstance(need.levels[0], str) else None
-        values = [named[int(value)] if named else _tidy(value) for value in column]
+        values = [
+            named[int(value)] if named else _tidy(value) for value in column / factors.get(need.name, 1)
+        ]
         first[need.name] = values[start]
         changes += [
             Change(time=wall(moment(schedule.time[steps[k]]), zone), name=need.name, value=values[k])

@@ -140,6 +140,20 @@ def test_a_covariate_on_the_move_is_named():
     assert "unstable" not in kinds(advised(chart(WT=[80, 75, 70])))
 
 
+def test_covariates_are_shown_in_the_tables_unit():
+    result = dosed(chart(WT=[300, 300, 154.5]), units="WT=lb")
+    advice = result.subjects["A"]
+    weight, guards = advice.covariates["WT"], kinds(advice)
+    assert (weight.table_value, weight.table_unit, weight.unit) == (154.5, "lb", "kg")
+    assert weight.value == pytest.approx(154.5 * 0.45359237)
+    assert (
+        "WT 154.5 lb = 70.08 kg (new)" in repr(result)
+        and "from 300 to 154.5 lb" in guards["unstable"].message
+    )
+    assert "WT was 300, outside the model's range of 88.18 to 264.6 lb." in advice.reason
+    assert advised(chart()).covariates["WT"].table_unit is None
+
+
 def test_the_next_sample_does_not_repeat_the_last_level():
     table = chart([(35.5, 12.0)])
     advice = advised(

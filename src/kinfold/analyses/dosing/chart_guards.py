@@ -8,6 +8,7 @@ import numpy as np
 from kinfold.analyses.dosing.records import Current, Guard, Regimen
 from kinfold.analyses.dosing.regimens import Given, Present
 from kinfold.analyses.dosing.request import Request, number
+from kinfold.analyses.dosing.table_units import table_unit
 from kinfold.data.ward import Chart
 from kinfold.units import parse_unit
 
@@ -39,9 +40,11 @@ def covariate_guards(request: Request, chart: Chart, interval: float) -> Iterato
         if len(values) and values.min() > 0:
             latest, furthest = float(values[-1]), float(values[abs(np.log(values / values[-1])).argmax()])
             if max(latest / furthest, furthest / latest) >= _UNSTABLE * (1 - 1e-9):
+                unit, factor = table_unit(request.model, chart.events, need.name) or (need.unit, 1)
+                before, now = (number(each / factor, 4) for each in (furthest, latest))
                 message = (
-                    f"{need.name} has gone from {number(furthest, 4)} to {number(latest, 4)}"
-                    f"{f' {need.unit}' if need.unit else ''} within a week, and is taken to stay there. "
+                    f"{need.name} has gone from {before} to {now}"
+                    f"{f' {unit}' if unit else ''} within a week, and is taken to stay there. "
                     "While it moves there is no steady state: measure it and the level again soon."
                 )
                 yield Guard("unstable", False, message, {"name": need.name, "from": furthest, "to": latest})

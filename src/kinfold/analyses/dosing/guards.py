@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from kinfold.analyses.dosing.records import MOST_ERROR, Current, Guard, NextDose, Regimen
 from kinfold.analyses.dosing.regimens import Given, Present
 from kinfold.analyses.dosing.request import Request, number, percent
+from kinfold.analyses.dosing.table_units import table_unit
 from kinfold.data import Events
 from kinfold.diagnostics.extrapolation import Reach
 from kinfold.engine.structure import structure_of
@@ -36,9 +37,11 @@ def range_guards(request: Request, events: Events, reach: Reach) -> Iterator[Gua
             details |= {"low": limit.held[0], "high": limit.held[1]}
         message = limit_warning(limit, events)
         if limit.kind in ("stated", "defined"):
+            unit, factor = table_unit(request.model, events, limit.name) or (limit.unit, 1)
+            ends = (f"{float(end) / factor:.{6 if factor == 1 else 4}g}" for end in limit.held)
             message = (
-                f"{limit.name} {'is' if value == limit.values[-1] else 'was'} {number(value, 4)}, "
-                f"outside the model's range of {limit.allowed()}{f' {limit.unit}' if limit.unit else ''}."
+                f"{limit.name} {'is' if value == limit.values[-1] else 'was'} {number(value / factor, 4)}, "
+                f"outside the model's range of {' to '.join(ends)}{f' {unit}' if unit else ''}."
             )
         yield Guard("range", objects, f"{message} {way_out}", details)
     yield from (Guard("unchecked", False, sentence) for sentence in reach.support.unchecked)
@@ -57,8 +60,7 @@ def draw_guards(cloud: Cloud) -> Iterator[Guard]:
     if cloud.effective_size < ENOUGH:
         message = (
             f"The posterior has {cloud.effective_size:,.0f} effective draws, and probabilities need "
-            f"{ENOUGH:,}. "
-            "Check the levels, or leave the oldest out with --where."
+            f"{ENOUGH:,}. Check the levels, or leave the oldest out with --where."
         )
         yield Guard("draws", True, message, {"effective_size": float(cloud.effective_size)})
 
@@ -87,8 +89,7 @@ def model_guards(request: Request) -> Iterator[Guard]:
     if any(level is not None and level == equations.dose_level for level in equations.effect_levels):
         message = (
             "Effects that vary from dose to dose are drawn once for all coming doses. Where the drug "
-            "accumulates, "
-            "that widens the intervals."
+            "accumulates, that widens the intervals."
         )
         yield Guard("occasions", False, message)
 

@@ -113,6 +113,9 @@ class Covariate(Record):
     # The time since the last row that states it, and since the first that had this value.
     age: float
     unchanged: float
+    # As the table has it, where that was converted.
+    table_value: float | None = None
+    table_unit: str | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,6 @@
 """What `dose` returns."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -115,22 +115,27 @@ class Dosing(Result):
             [*said, *self.warnings],
         )
 
-    def report(self) -> str:
-        """The page that a folder has as report.html."""
-        return self._report()
+    def report(self, plot: Callable[[str], str] | None = None) -> str:
+        """The page that a folder has as report.html. `plot` may give each ID's image, as an address."""
+        from kinfold.report.dosing import dosing_report, plot_of
 
-    def _report(self) -> str:
-        from kinfold.report.dosing import dosing_report
+        def drawn(subject: str) -> str:
+            return plot_of(
+                self.course(subject), self.units, self.targets, self._case(subject).outlook.chart.clock
+            )
 
         return dosing_report(
             self._request,
             self.subjects,
             self._cases,
-            self.course,
+            plot or drawn,
             self.warnings,
             self.conversions,
             self.provenance,
         )
+
+    def _report(self) -> str:
+        return self.report()
 
 
 def _patient_row(subject: str, advice: Advice) -> dict[str, object]:

@@ -60,8 +60,10 @@ function wordsFor({ case: given, result, view }, advice) {
     when: (time) => dated(moment(time), given.zone, { ...DAY, ...CLOCK }),
     regimen: (each) => `${amount(each.amount)} ${each.interval ? `every ${length(each.interval)}` : "once"}`,
     spread: ({ median, lower, upper }) => `${figure(median)} (${figure(lower)} to ${figure(upper)})`,
-    covariate: ([name, { value, unit, age }]) =>
-      typeof value === "string" ? `${name} ${value}` : `${name} ${figure(value, 4)} ${unitText(unit)}${age ? ` (${length(age)} old)` : ""}`,
+    covariate: ([name, { value, unit, age, table_value, table_unit }]) => {
+      const entered = table_unit ? `${figure(table_value, 4)} ${unitText(table_unit)} = ` : "";
+      return typeof value === "string" ? `${name} ${value}` : `${name} ${entered}${figure(value, 4)} ${unitText(unit)}${age ? ` (${length(age)} old)` : ""}`;
+    },
   };
 }
 
