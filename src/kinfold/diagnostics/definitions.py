@@ -3,7 +3,7 @@
 import enum
 from dataclasses import dataclass
 
-from kinfold.engine.structure import closure
+from kinfold.engine.structure import closure, leaves
 from kinfold.model import Model
 from kinfold.model.equations import Equations
 
@@ -27,12 +27,8 @@ def static_definitions(model: Model) -> tuple[Definition, ...]:
     inputs = {each.name for group in (model.effects, model.covariates) for each in group}
     found = []
     for name, node in model.nodes_by_name.items():
-        sources = [nodes[source] for source in closure(nodes, [node])]
-        if name not in inputs and not any(source.operation in _MOVING for source in sources):
-            reads = (
-                frozenset(int(source.constant) for source in sources if source.operation == kind)
-                for kind in ("parameter", "effect", "covariate")
-            )
+        if name not in inputs and not any(nodes[k].operation in _MOVING for k in closure(nodes, [node])):
+            reads = (frozenset(leaves(nodes, [node], kind)) for kind in ("parameter", "effect", "covariate"))
             # A param counts once a random effect is `on` it.
             if (definition := Definition(name, node, *reads)).effects or name not in parameters:
                 found.append(definition)

@@ -6,6 +6,7 @@ import numpy as np
 
 from kinfold.engine import predict
 from kinfold.estimate import Estimation
+from kinfold.text import some_of
 
 _MOST_NAMED = 5
 
@@ -18,9 +19,9 @@ def order_warnings(estimation: Estimation) -> Iterator[str]:
     ratios = predict(estimation.engine, nodes, model.parameter_values(), estimation.effects).values
     for order, ratio in zip(model.orders, ratios, strict=True):
         if len(broken := np.unique(schedule.subject_of(np.flatnonzero(ratio < 1)))):
-            named = ", ".join(schedule.subjects[subject] for subject in broken[:_MOST_NAMED])
+            named = some_of([schedule.subjects[subject] for subject in broken], _MOST_NAMED)
             yield (
                 f"The estimates break the order {order.smaller} < {order.larger} for {len(broken):,} of the "
-                f"{len(schedule.subjects):,} subjects (ID {named}{', ...' * (len(broken) > _MOST_NAMED)}). "
+                f"{len(schedule.subjects):,} subjects (ID {named}). "
                 "Only --method bayes enforces an order; otherwise try other initial values."
             )

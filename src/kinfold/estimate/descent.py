@@ -21,6 +21,8 @@ _FLAT_ENOUGH = 0.02
 # Curvature learnt before a fall this large, per subject, is dropped.
 _FAR = 0.1
 _WIDEST = 1e6
+# A second descent that comes this close to a minimum ends there too.
+_CAUGHT = 20.0
 
 
 class Ending(enum.Enum):
@@ -28,6 +30,7 @@ class Ending(enum.Enum):
     KINK = "the gradient does not vanish, but no nearby point is lower"
     BLOCKED = "the objective still falls towards values at which the model cannot be solved"
     EXHAUSTED = f"the objective was still falling after {MOST_EVALUATIONS:,} evaluations"
+    KNOWN = "it led back to a minimum that had been found before"
 
 
 @dataclass(frozen=True)
@@ -45,9 +48,13 @@ class Descent:
 
 
 def descend(
-    objective: Objective, start: Evaluation, progress: Callable[[int, float], None], most: int | None = None
+    objective: Objective,
+    start: Evaluation,
+    progress: Callable[[int, float], None],
+    most: int | None = None,
+    known: Evaluation | None = None,
 ) -> Descent:
-    """`most` replaces the limit on the objective's evaluations."""
+    """`most` replaces the limit on the objective's evaluations. Close above the `known` minimum, it stops."""
     best, trace, setbacks, most = start, [start.value], 0, most or MOST_EVALUATIONS
     # Among the points whose modes have been chosen afresh.
     lowest: Evaluation | None = None
@@ -70,6 +77,8 @@ def descend(
     while objective.evaluations < most:
         for lower in _follow_gradient(objective, evaluate, best, most):
             accept(lower)
+            if known and _is_close_above(best, known):
+                return Descent(best, Ending.KNOWN, tuple(trace))
         if objective.evaluations >= most:
             break
         region = Region(objective.space, best)
@@ -92,6 +101,13 @@ def descend(
             lowest = explored if lowest is None or explored.value < lowest.value else lowest
             accept(lowest if setbacks == 2 else explored)
     return Descent(best, Ending.EXHAUSTED, tuple(trace))
+
+
+def _is_close_above(at: Evaluation, minimum: Evaluation) -> bool:
+    """By both points' information, so that a plateau at one of them does not make them look close."""
+    apart = at.x - minimum.x
+    rise = apart @ (at.information + minimum.information) @ apart / 4
+    return bool(rise < _CAUGHT and 0 < at.value - minimum.value < 2 * _CAUGHT)
 
 
 def _follow_gradient(

@@ -93,6 +93,8 @@ def estimate(
     ofv, root = float(best.shares.sum()), best.population.root
     comparable, count = ofv + float(log_jacobians(engine).sum()), len(space.names)
     errors = np.sqrt(np.diagonal(uncertainty.covariance)).tolist() if uncertainty else []
+    # `@` would multiply one tiny matrix at a time.
+    half = np.einsum("ab,jbc->jac", root, objective.curvature_inverse(best.modes))
     return Estimation(
         model=fitted,
         engine=engine,
@@ -107,7 +109,7 @@ def estimate(
         shrinkage=shrinkage_of(engine, best.effects, list(sds), np.array([*sds.values()])),
         shares=best.shares,
         effects=best.effects,
-        effect_covariances=root @ objective.curvature_inverse(best.modes) @ root.T,
+        effect_covariances=np.einsum("jac,dc->jad", half, root),
         effect_root=root,
         trace=found.trace,
         evaluations=objective.evaluations,

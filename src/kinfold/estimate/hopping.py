@@ -12,7 +12,7 @@ _HOP = 2.0
 # On the logarithmic scale. A narrow SD hides the mode of a subject whose dose is very late or early.
 _WIDENING = 1.0
 _RANDOM_HOPS = 6
-_MOST_STEPS = 4
+_MOST_STEPS = 3
 # How much more the objective may fall than the expected information promises.
 _OPTIMISM = 2.0
 WORTH_MOVING = 0.05
@@ -41,13 +41,13 @@ def lower_beyond(objective: Objective, best: Evaluation, move: Floats) -> Evalua
     """A lower point that a few Newton steps reach after the move. They stop once none is in prospect."""
     at, goal = objective(best.x + move), best.value - WORTH_MOVING
     at = at and objective.explore(at)
-    for _ in range(_MOST_STEPS):
+    for left in range(_MOST_STEPS, -1, -1):
         if at is None or not np.isfinite(at.value):
             return None
         if at.value < goal:
             return at
         step, expected = Region(objective.space, at).step(at.information, 1.0)
-        if at.value - _OPTIMISM * expected > goal:
+        if not left or at.value - _OPTIMISM * expected > goal:
             return None
         at = objective(at.x + step, at)
     return None

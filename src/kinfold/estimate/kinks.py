@@ -61,16 +61,13 @@ def _mixed(here: Modes, beyond: Modes) -> Modes:
     turning = normal * (2 * _SHARPNESS / length)[:, None]
     jump = here.expected_log_determinant - beyond.expected_log_determinant
     held = image[:, :, None] * image[:, None, :] / (length * (1 + 1 / _SHARPNESS))[:, None, None]
-    information = mix(here.information, beyond.information)
-    expected_inverse, cross = mix(here.expected_inverse, beyond.expected_inverse), information[:, :n, n:]
-    # A mix of inverses exceeds the mix's inverse, and would leave the parameters a negative information.
-    information[:, n:, n:] += cross.mT @ (expected_inverse - _inverted(information[:, :n, :n])) @ cross
     return replace(
         here,
         gradient=mix(here.gradient, beyond.gradient),
-        information=information,
+        information=mix(here.information, beyond.information),
+        unexplained=mix(here.unexplained, beyond.unexplained),
         mixed=mix(here.mixed, beyond.mixed) + normal[:, :n, None] * turning[:, None, n:] / 2,
-        expected_inverse=expected_inverse,
+        expected_inverse=mix(here.expected_inverse, beyond.expected_inverse),
         expected_log_determinant=mix(here.expected_log_determinant, beyond.expected_log_determinant),
         log_determinant_slopes=mix(here.log_determinant_slopes, beyond.log_determinant_slopes)
         + jump[:, None] * turning,

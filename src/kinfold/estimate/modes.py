@@ -4,22 +4,22 @@ Random effects are standardised: eta = root @ u, with u standard normal. So no v
 inverted, and one that is nearly singular does no harm. The subject's deviance l includes u'u.
 """
 
+import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 
-from kinfold import jit
 from kinfold.arrays import Flags, Floats, Indices
-from kinfold.engine import Engine, Outcome, Status
-from kinfold.engine.events import Walk, current_job
-from kinfold.engine.plan import Plan
-from kinfold.engine.predictions import job_rows, read_row
-from kinfold.engine.status import curable
-from kinfold.estimate.likelihood import Likelihood, Sums, observation_arguments
-from kinfold.estimate.matrices import Square
-from kinfold.estimate.search import MOST_TRIALS, Search
+from kinfold.engine import Engine, Outcome
+from kinfold.engine.predictions import job_rows
+from kinfold.estimate.likelihood import observation_arguments
+from kinfold.estimate.mode_kernel import mode_kernel
+
+# The numbers in a cache line.
+_LINE = 8
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Modes:
     deviance: Floats
     gradient: Floats  # (n + m,) of l
     information: Floats  # (n + m, n + m): half of l's expected Hessian, whose first block is H
+    unexplained: Floats  # (m, m): its last block, less what the effects can stand in for
     mixed: Floats  # (n, m): half of l's exact second derivatives
     expected_inverse: Floats  # (n, n): of H
     expected_log_determinant: Floats
@@ -95,12 +96,12 @@ class ModeFinder:
     ) -> Modes:
         """Search until l is expected to fall by less than `tolerance`. If that is infinite, do not move.
 
-        Without `second_order`, K, `mixed` and the slopes of log det H are left out. Without `scale_informs`,
-        H lacks what the size of the residual error says about the random effects.
+        Without `second_order`, K, `unexplained`, `mixed` and the slopes of log det H are left out. Without
+        `scale_informs`, H lacks what the size of the residual error says about the random effects.
         """
         jobs, n, m = len(subjects), len(root), len(directions)
-        shapes = [(n,), (), (n + m,), (n + m, n + m), (n, m), (n, n), (), (n + m,), (n, n), (), ()]
-        outputs = {name: np.zeros((*shape, jobs)) for name, shape in zip(_OUTPUTS, shapes, strict=True)}
+        stride = -(-jobs // _LINE) * _LINE
+        outputs = _zeroed_outputs(n, m, stride)
         arguments = {
             **job_rows("parameters", parameters, jobs, self.engine.equations.parameter_count),
             **job_rows("start", start, jobs, n),
@@ -111,13 +112,13 @@ class ModeFinder:
             "scale_informs": int(scale_informs),
             "root": np.ascontiguousarray(root),
             "directions": directions,
-            "job_count": jobs,
+            "output_stride": stride,
             "direction_count": n + m,
             "search_limits": np.array([tolerance, self._noise]),
         }
-        outcome = self.engine.run(_kernel, self._settings, subjects, arguments, fell_back)
+        outcome = self.engine.run(mode_kernel, self._settings, subjects, arguments, fell_back)
         by_job: dict[str, Any] = {
-            name: array.transpose(-1, *range(array.ndim - 1)) for name, array in outputs.items()
+            name: array.transpose(-1, *range(array.ndim - 1))[:jobs] for name, array in outputs.items()
         }
         return Modes(**by_job, **vars(outcome))
 
@@ -125,112 +126,13 @@ class ModeFinder:
 _OUTPUTS = [field.name for field in fields(Modes) if field.name not in ("status", "step", "fell_back")]
 
 
-def _kernel(plan: Plan, censored: bool, use_expected: bool) -> None:
-    """First-order passes until no lane searches, then one of second order; all through the same code."""
-    job, n, everything = current_job(), jit.size("effect_count"), jit.size("direction_count")
-    root, inverse, exact = Square(n), Square(n), Square(n)
-    for a in jit.count(n):
-        for b in jit.count(n):
-            root[a, b] = jit.Buffer("root")[a * n + b]
-    values = read_row("parameters", job, plan.equations.parameter_count)
-    search = Search(read_row("start", job, n), n)
-    sums = Sums(jit.Array(1), Square(everything), jit.Array(everything))
-    gradient = jit.Array(everything)
-    status, failed_step, obstacle, finished = (jit.Cell() for _ in range(4))
-
-    def write(name: str, number: jit.Number, position: jit.Number = 0) -> None:
-        jit.Buffer(name)[jit.size("job_count") * position + job] = number
-
-    for trial in jit.repeat_while(lambda: finished.value.equals(0), MOST_TRIALS + 1):
-        last_pass = 1 - jit.highest(search.going.value)
-        paired = n * last_pass * jit.size("second_order")
-        directions = jit.Directions(n + (everything - n) * last_pass, paired, everything, n)
-        with jit.when((search.going.value > 0) | ((last_pass > 0) & search.started)):
-            with jit.when(last_pass > 0):
-                inverse.copy_from(search.information)
-                write("expected_log_determinant", inverse.invert())
-            deviance, fault, step = jit.Cell(), jit.Cell(), jit.Cell()
-            with jit.differentiating(directions):
-                parameters, effects = _start_pass(plan, job, values, search.trial, root, sums, directions)
-                walk = Walk(plan, job, parameters, effects, plan.equations.endpoint_nodes, order=2)
-                likelihood = Likelihood(sums, directions, censored, jit.Buffer("shifts", "int32")[job])
-                for position in walk.steps():
-                    likelihood.add(walk, position, inverse if use_expected else None)
-                deviance.value = sums.deviance[0]
-                slopes = jit.Cell()
-                for a in jit.count(directions.first):
-                    gradient[a] = jit.derivative(sums.deviance, 0, a) / 2
-                    slopes.value += gradient[a] + sums.information[a, a]
-                    for b in jit.count(a):
-                        sums.information[b, a] = sums.information[a, b]
-                for a in jit.count(directions.paired):
-                    for b in jit.count(a, n):
-                        exact[a, b] = exact[b, a] = jit.derivative(sums.deviance, 0, a, b) / 2 + a.equals(b)
-                    for b in jit.count(n, everything):
-                        second = jit.derivative(sums.deviance, 0, a, b) / 2
-                        write("mixed", second, a * (everything - n) + b - n)
-                walk.failure.require(jit.finite(slopes.value), Status.NOT_FINITE)
-                fault.value, step.value = walk.failure.status.value, walk.failure.step.value
-            for a in jit.count(n):
-                deviance.value += search.trial[a] * search.trial[a]
-                gradient[a] += search.trial[a]
-                sums.information[a, a] += 1
-
-            # A trial that fails is only rejected; but a search that such trials hem in may need more means.
-            with jit.when(~search.started | (last_pass > 0) | (fault.value > 0)):
-                status.value, failed_step.value = fault.value, step.value
-            obstacle.value = jit.where(curable(fault.value), fault.value, obstacle.value)
-            with jit.when(last_pass.equals(0)):
-                write("trials", trial + 1)
-                tried = jit.where(fault.value > 0, float("nan"), deviance.value)
-                search.update(tried, gradient, sums.information, trial >= MOST_TRIALS - 1)
-            with jit.when(last_pass > 0):
-                hemmed_in = (obstacle.value > 0) & (inverse.multiply(gradient, search.step) > 1e-4)
-                status.value = jit.where(hemmed_in, obstacle.value, status.value)
-                write("deviance", deviance.value)
-                log_determinant = exact.invert()
-                write("exact_log_determinant", log_determinant)
-                for a in jit.count(n):
-                    write("point", search.trial[a], a)
-                    for b in jit.count(n):
-                        write("expected_inverse", inverse[a, b], a * n + b)
-                        entry = jit.where(jit.finite(log_determinant), exact[a, b], inverse[a, b])
-                        write("exact_inverse", entry, a * n + b)
-                for a in jit.count(everything):
-                    write("gradient", 2 * gradient[a], a)
-                    write("log_determinant_slopes", sums.log_determinant_slopes[a], a)
-                    for b in jit.count(everything):
-                        write("information", sums.information[a, b], a * everything + b)
-        finished.value = last_pass
-    write("status", status.value)
-    write("failed_step", failed_step.value)
-
-
-def _start_pass(
-    plan: Plan,
-    job: jit.Value,
-    values: jit.Array,
-    point: jit.Array,
-    root: Square,
-    sums: Sums,
-    directions: jit.Directions,
-) -> tuple[jit.Array, jit.Array]:
-    """Empty the sums; return the parameters and random effects, with their directions seeded."""
-    n = root.size
-    sums.deviance[0] = 0
-    for a in jit.count(directions.first):
-        sums.log_determinant_slopes[a] = 0
-        for b in jit.count(a + 1):
-            sums.information[a, b] = 0
-    parameters, effects, product = jit.Array(values.length), jit.Array(n), jit.Array(n)
-    root.multiply(point, product)
-    for a in jit.count(n):
-        effects[a] = product[a]
-        for b in jit.count(n):
-            jit.seed(effects, a, b, root[a, b])
-    for position in jit.count(values.length):
-        parameters[position] = values[position]
-    for direction in jit.count(n, directions.first):
-        position = jit.highest(jit.Buffer("directions", "int32")[direction - n])
-        jit.seed(parameters, position, direction, 1.0)
-    return parameters, effects
+def _zeroed_outputs(n: int, m: int, stride: int) -> dict[str, Floats]:
+    """Each row begins on a cache line, so that threads at neighbouring jobs share none."""
+    shapes = [(n,), (), (n + m,), (n + m, n + m), (m, m), (n, m), (n, n), (), (n + m,), (n, n), (), ()]
+    sizes = [math.prod(shape) * stride for shape in shapes]
+    block = np.zeros(sum(sizes) + _LINE)
+    starts = itertools.accumulate(sizes, initial=-(block.ctypes.data // block.itemsize) % _LINE)
+    return {
+        name: block[start:stop].reshape(*shape, stride)
+        for name, shape, (start, stop) in zip(_OUTPUTS, shapes, itertools.pairwise(starts), strict=True)
+    }

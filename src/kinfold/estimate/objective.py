@@ -167,7 +167,6 @@ class Objective:
         return _matvec(population.frame_inverse @ old.frame, moved)
 
     def _assemble(self, population: Population, modes: Modes, complete: bool = True) -> Evaluation:
-        n = self._size
         if self.method == "focei":
             log_determinant, slopes, guard = modes.expected_log_determinant, modes.log_determinant_slopes, 0.0
         else:
@@ -175,27 +174,7 @@ class Objective:
             slopes = (
                 laplace.slopes(self._find, self.space, population, modes) if complete else 0 * modes.gradient
             )
-        newton = _matvec(modes.exact_inverse, modes.gradient[:, :n]) * -0.5
-        fall = np.einsum("ja,ja->j", newton, modes.gradient[:, :n]) * -0.5
-        smooth = fall < KINK
-        shares = (
-            modes.deviance + log_determinant + smooth * (np.einsum("ja,ja->j", newton, slopes[:, :n]) - fall)
-        )
-        points = modes.point + newton * smooth[:, None]
-
-        adjoint = _matvec(modes.exact_inverse, slopes[:, :n])
-        by_parameter = modes.gradient[:, n:] + slopes[:, n:] + _matvec(modes.mixed.mT, 2 * newton - adjoint)
-        by_variance = (
-            self._identity
-            - self.curvature_inverse(modes)
-            + (adjoint - points)[:, :, None] * points[:, None, :]
-        )
-        scores = np.vstack(
-            [
-                (by_parameter * population.slopes).T,
-                np.einsum("kab,jab->kj", population.variance_slopes, by_variance),
-            ]
-        ).T
+        shares, points, scores = self._by_subject(population, modes, log_determinant, slopes)
         value, gradient = float(shares.sum() + guard), scores.sum(0)
         information = self._information(population, modes)
         if self._penalty:
@@ -205,17 +184,43 @@ class Objective:
             value = np.inf
         return Evaluation(population, modes, value, shares, scores, points, gradient, information)
 
-    def _information(self, population: Population, modes: Modes) -> Floats:
+    def _by_subject(
+        self, population: Population, modes: Modes, log_determinant: Floats, slopes: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """Shares, modes and scores. Only one thread works here, so large arrays are changed in place."""
         n, m = self._size, len(self.space.free)
-        cross = modes.information[:, :n, n:]
-        explained = np.einsum("jak,jal->kl", cross, np.einsum("jab,jbl->jal", modes.expected_inverse, cross))
-        information = np.zeros((len(population.x),) * 2)
-        information[:m, :m] = (modes.information[:, n:, n:].sum(0) - explained) * np.outer(
-            2 * population.slopes, population.slopes
+        # Twice the Newton step, backwards.
+        back = _matvec(modes.exact_inverse, modes.gradient[:, :n])
+        fall = np.einsum("ja,ja->j", back, modes.gradient[:, :n]) / 4
+        smooth = fall < KINK
+        shares = (
+            modes.deviance
+            + log_determinant
+            - smooth * (np.einsum("ja,ja->j", back, slopes[:, :n]) / 2 + fall)
         )
+        points = back * (-0.5 * smooth)[:, None]
+        points += modes.point
+
+        adjoint = _matvec(modes.exact_inverse, slopes[:, :n])
+        back += adjoint
+        scores = np.empty((len(population.x), len(shares)))
+        by_parameter = np.add(modes.gradient[:, n:], slopes[:, n:], out=scores[:m].T)
+        by_parameter -= _matvec(modes.mixed.mT, back)
+        by_parameter *= population.slopes
+        adjoint -= points
+        by_variance = adjoint[:, :, None] * points[:, None, :]
+        by_variance -= self.curvature_inverse(modes)
+        np.einsum("jaa->ja", by_variance)[:] += 1
+        np.einsum("kab,jab->kj", population.variance_slopes, by_variance, out=scores[m:])
+        return shares, points, scores.T
+
+    def _information(self, population: Population, modes: Modes) -> Floats:
+        m = len(self.space.free)
+        information = np.zeros((len(population.x),) * 2)
+        information[:m, :m] = modes.unexplained.sum(0) * np.outer(2 * population.slopes, population.slopes)
         # Subjects are pooled to bound the work; that keeps every direction that any of them informs.
-        edges, roots = _bins(len(cross))
-        learnt = np.add.reduceat(self._identity - modes.expected_inverse, edges) / roots
+        edges, sizes = _bins(len(modes.deviance))
+        learnt = (sizes * self._identity - np.add.reduceat(modes.expected_inverse, edges)) / np.sqrt(sizes)
         products = learnt @ population.variance_slopes[:, None]
         information[m:, m:] = _rows(products) @ _rows(products.mT).T
         return information
@@ -223,9 +228,9 @@ class Objective:
 
 @lru_cache(maxsize=8)
 def _bins(count: int) -> tuple[Indices, Floats]:
-    """Where each pool of subjects begins, and the root of its size."""
+    """Where each pool of subjects begins, and its size."""
     edges = np.arange(0, count, -(-count // _INFORMATION_BINS), dtype=np.int32)
-    return edges, np.sqrt(np.diff(edges, append=count))[:, None, None]
+    return edges, np.diff(edges, append=count).astype(float)[:, None, None]
 
 
 def _matvec(matrices: Floats, vectors: Floats) -> Floats:

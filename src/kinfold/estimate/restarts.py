@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from kinfold.arrays import Floats
-from kinfold.engine.losses import loss_rates
+from kinfold.arrays import Flags, Floats
 from kinfold.estimate.descent import MOST_EVALUATIONS, Descent, Ending, descend
+from kinfold.estimate.flip_flop import EXCHANGED, FLIP_FLOP, mirror_image
 from kinfold.estimate.hopping import WORTH_MOVING, hops, lower_beyond
 from kinfold.estimate.identifiability import Identifiability, identifiability
 from kinfold.estimate.objective import Evaluation, Objective
 from kinfold.estimate.pooling import pooled_optima
 from kinfold.estimate.region import Region
-from kinfold.estimate.starts import observation_counts
+from kinfold.estimate.roles import logarithm_parameters, noise_parameters
 
 # What a flip-flop solution that the initial values did not lead to must gain: chi-squared's 95% point.
 _SIGNIFICANT = 3.84
@@ -23,17 +23,10 @@ _PATIENCE, _HOPPING = 100, 1000
 _HOPELESS, _FAR_FALL = 100.0, 0.25
 # On the logarithmic scale: a parameter of such a start was 2.5 times off.
 _FAR_MOVE = 0.9
+# On that scale: a pooled fit this near to a minimum has found the same one.
+_SAME_PLACE = 0.5
 # On the logarithmic scale: a coordinate that has gone this far may have run onto a plateau.
 LONG_WAY = 2.0
-
-EXCHANGED = (
-    "The search first ended with absorption slower than elimination (flip-flop). The solution with the two "
-    "exchanged fits better, and was kept; bound the absorption rate if it is truly the slower."
-)
-FLIP_FLOP = (
-    "Absorption is estimated to be slower than elimination (flip-flop). Oral data alone can hardly tell "
-    "this from the solution with the two exchanged and a larger volume: check which is plausible."
-)
 
 
 def minimise(
@@ -44,7 +37,7 @@ def minimise(
         descent = Descent(first, Ending.MINIMUM, (first.value,))
         return descent, identifiability(objective, first), []
     start = first
-    if first.modes.deviance.sum() > _HOPELESS * observation_counts(objective.engine).sum():
+    if first.modes.deviance.sum() > _HOPELESS * len(objective.engine.schedule.observations.step):
         # So far out, the subjects' searches do not finish and the gradient is noise.
         pooled = [at for x in _pooled_starts(objective, first) if (at := objective(x))]
         start = min([first, *pooled], key=lambda at: at.value)
@@ -61,23 +54,24 @@ def _with_restarts(
     tries, space = _Tries(objective, first, progress), objective.space
     if lost := not first.converged or _began_far_off(objective, first):
         for x in _pooled_starts(objective, first.best):
-            tries.improves(objective(x), wary=True)
-    warnings = []
+            if not _is_at(objective, x, tries.kept):
+                tries.improves(objective(x), wary=True)
     if (mirror := mirror_image(objective, tries.kept.best.x)) is not None:
         tries.improves(objective(mirror))
         if lost and tries.is_flipped(tries.kept):
             # The variances have adapted to the exchanged rates, and may hold the search there.
             tries.improves(objective(_with_initial_variances(objective, mirror)))
     _hop(objective, tries)
-    if (mirror is not None or tries.kept is not first) and tries.is_flipped(tries.kept):
-        warnings.append(FLIP_FLOP)
-    elif mirror is not None or (tries.kept is not first and tries.is_flipped(first)):
-        warnings.append(EXCHANGED)
     known, x = identifiability(objective, tries.kept.best), tries.kept.best.x
     # Early steps, taken while everything else was still wrong, may have pushed these out of play.
     strayed = ~known.determined & (abs(x - space.start) > LONG_WAY)
     if strayed.any() and tries.improves(objective(np.where(strayed, space.start, x))):
         known = identifiability(objective, tries.kept.best)
+    warnings = []
+    if (mirror is not None or tries.kept is not first) and tries.is_flipped(tries.kept):
+        warnings.append(FLIP_FLOP)
+    elif mirror is not None or (tries.kept is not first and tries.is_flipped(first)):
+        warnings.append(EXCHANGED)
     return tries.kept, known, warnings
 
 
@@ -93,7 +87,8 @@ class _Tries:
         objective, kept = self._objective, self.kept
         if start is None or not np.isfinite(start.value):
             return False
-        other = descend(objective, start, self._progress, min(objective.evaluations + _PATIENCE, self._most))
+        most = min(objective.evaluations + _PATIENCE, self._most)
+        other = descend(objective, start, self._progress, most, kept.best if kept.converged else None)
         if other.ending is Ending.EXHAUSTED and (other.best.value < kept.best.value or not kept.converged):
             other = descend(objective, other.best, self._progress, self._most)
         gain = kept.best.value - other.best.value
@@ -126,12 +121,33 @@ def _with_initial_variances(objective: Objective, x: Floats) -> Floats:
 
 def _began_far_off(objective: Objective, descent: Descent) -> bool:
     """If so, the initial values say little about which of several minima is meant."""
-    space, fall = objective.space, descent.trace[0] - descent.best.value
-    moves = abs(descent.best.x - space.start) / Region(space, descent.best).scales
-    return bool(
-        (moves[: len(space.free)] > _FAR_MOVE).any()
-        and fall > _FAR_FALL * observation_counts(objective.engine).sum()
-    )
+    space, best = objective.space, descent.best
+    if descent.trace[0] - best.value <= _FAR_FALL * len(objective.engine.schedule.observations.step):
+        return False
+    far = abs(best.x - space.start)[: len(space.free)] > _FAR_MOVE * _scales(objective, best)
+    # An error that grows may be making up for a false minimum; one that shrinks was only a cautious guess.
+    initial, final = (space.parameters(x)[0][space.free] for x in (space.start, best.x))
+    return bool((far & ~(_sizes_noise(objective) & (final > 0) & (final < initial))).any())
+
+
+def _is_at(objective: Objective, pooled: Floats, descent: Descent) -> bool:
+    """But for the residual error, which in a pooled fit stands in for the random effects too."""
+    space, best = objective.space, descent.best
+    near = abs(pooled - best.x)[: len(space.free)] < _SAME_PLACE * _scales(objective, best)
+    # What has run onto a plateau may come back from a fresh start.
+    informed = (best.information.diagonal() * Region(space, best).scales ** 2 > 1).all()
+    return bool(descent.converged and informed and (near | _sizes_noise(objective)).all())
+
+
+def _sizes_noise(objective: Objective) -> Flags:
+    return np.isin(objective.space.free, noise_parameters(objective.engine.equations))
+
+
+def _scales(objective: Objective, at: Evaluation) -> Floats:
+    """Per free parameter: the move that is like a factor of e."""
+    space = objective.space
+    is_logarithm = np.isin(space.free, logarithm_parameters(objective.engine.equations))
+    return np.where(is_logarithm, 1.0, Region(space, at).scales[: len(space.free)])
 
 
 def _pooled_starts(objective: Objective, at: Evaluation) -> list[Floats]:
@@ -140,39 +156,5 @@ def _pooled_starts(objective: Objective, at: Evaluation) -> list[Floats]:
     if not count:
         return []
     reached = np.where(abs(at.x - space.start) > 2 * LONG_WAY, space.start, at.x)
-    centres, scales = np.array([space.start, reached])[:, :count], Region(space, at).scales[:count]
+    centres, scales = np.array([space.start, reached])[:, :count], _scales(objective, at)
     return [_with_initial_variances(objective, x) for x in pooled_optima(objective, at, centres, scales)]
-
-
-def mirror_image(objective: Objective, x: Floats) -> Floats | None:
-    """If a depot empties more slowly than the lone compartment that it feeds: x with the rates swapped."""
-    engine, space = objective.engine, objective.space
-    pair = engine.plans[0].structure.oral_pair
-    if pair is None or engine.plans[0].dosed != pair[:1] or not len(space.free):
-        return None
-
-    rates = loss_rates(engine, space.parameters(x)[0][None])[0, pair]
-    return exchanged(objective, x, pair) if 0 < rates[0] < rates[1] else None
-
-
-def exchanged(objective: Objective, x: Floats, pair: tuple[int, int]) -> Floats | None:
-    """The nearest x at which two states lose their contents at each other's rates, if there is one."""
-    engine, space = objective.engine, objective.space
-
-    def log_rates(points: Floats) -> Floats:
-        with np.errstate(all="ignore"):
-            parameters = np.array([space.parameters(point)[0] for point in points])
-            return np.log(loss_rates(engine, parameters)[:, pair])
-
-    (rates,) = log_rates(x[None])
-    x, axes = x.copy(), np.eye(len(space.free), len(x))
-    for _ in range(4):
-        found = log_rates(np.vstack([x, x + 1e-6 * axes]))
-        if not np.isfinite(found).all():
-            return None
-        slopes = (found[1:] - found[0]) / 1e-6
-        # If one of the rates is fixed, there is no other solution to confuse this one with.
-        if np.linalg.matrix_rank(slopes, 1e-6) < 2:
-            return None
-        x += np.linalg.pinv(slopes.T) @ (rates[::-1] - found[0]) @ axes
-    return x

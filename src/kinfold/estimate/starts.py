@@ -4,7 +4,7 @@ import numpy as np
 
 from kinfold.arrays import Flags, Floats, Indices
 from kinfold.engine import Engine
-from kinfold.engine.structure import closure
+from kinfold.engine.structure import leaves
 from kinfold.estimate.modes import Modes
 
 # In prior standard deviations. A mode this far out has been pushed there, and another may cost less.
@@ -36,15 +36,11 @@ def timing_effects(engine: Engine) -> Flags:
     return np.isin(engine.layout.effect, timing_inputs(engine, "effect"))
 
 
-def timing_inputs(engine: Engine, kind: str) -> list[float]:
+def timing_inputs(engine: Engine, kind: str) -> list[int]:
     """The positions of the effects, or of the parameters, on which a dose's or a switch's time depends."""
     equations = engine.equations
     timing = [node for d in equations.dosing for node in (d.lag, d.duration, d.rate) if node is not None]
-    leaves = [
-        equations.nodes[node]
-        for node in closure(equations.nodes, [*timing, *engine.plans[0].structure.switches])
-    ]
-    return [leaf.constant for leaf in leaves if leaf.operation == kind]
+    return leaves(equations.nodes, [*timing, *engine.plans[0].structure.switches], kind)
 
 
 def observation_counts(engine: Engine) -> Indices:

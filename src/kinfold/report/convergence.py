@@ -26,6 +26,8 @@ def convergence_galleries(canvas: Canvas, trace: Sequence[float]) -> Iterator[Ga
         canvas.line(steps, heights, BLUE, marker="o" if len(trace) < 100 else None, markersize=2.5)
         panels.append(canvas.finish())
     caption = "The objective after each accepted step. A search that ends well closes in faster and faster."
+    if (np.diff(values) > 0).any():
+        caption += " It rises where the search began anew, or where subjects' modes were chosen afresh."
     yield Gallery("Convergence", caption, tuple(panels), size="wide")
 
 

@@ -76,20 +76,11 @@ class Comparison(Result):
         found: dict[str, dict[str, Entry]] = {}
         spellings: dict[tuple[str, ...], str] = {}
         for fit, model in self._models.items():
-            free, known, units = (
-                estimated(model),
-                model.uncertainty,
-                {p.name: p.unit for p in model.parameters},
-            )
-            errors = (
-                dict(
-                    zip(
-                        map(name_key, known.names), np.sqrt(known.covariance.diagonal()).tolist(), strict=True
-                    )
-                )
-                if known
-                else {}
-            )
+            free, units = estimated(model), {p.name: p.unit for p in model.parameters}
+            errors = {}
+            if known := model.uncertainty:
+                sds = np.sqrt(known.covariance.diagonal()).tolist()
+                errors = dict(zip(map(name_key, known.names), sds, strict=True))
             values = (
                 {p.name: p.value for p in model.parameters} | {e.name: e.sd for e in model.effects} | free
             )

@@ -14,9 +14,9 @@ from kinfold.estimate.bayes.population import log_priors
 from kinfold.estimate.covariance import hessian
 from kinfold.estimate.descent import descend
 from kinfold.estimate.fitting import first_evaluation
+from kinfold.estimate.flip_flop import exchanged
 from kinfold.estimate.objective import Evaluation, Objective
 from kinfold.estimate.priors import Penalty
-from kinfold.estimate.restarts import exchanged
 from kinfold.estimate.space import Population
 
 # Searches come in batches, for as long as some peak has been found only once: others may then remain.

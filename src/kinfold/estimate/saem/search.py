@@ -8,9 +8,10 @@ import numpy as np
 
 from kinfold.arrays import Flags, Floats
 from kinfold.errors import AnalysisError
+from kinfold.estimate.flip_flop import EXCHANGED, FLIP_FLOP, mirror_image
 from kinfold.estimate.objective import Evaluation, Objective
 from kinfold.estimate.priors import Penalty
-from kinfold.estimate.restarts import EXCHANGED, FLIP_FLOP, LONG_WAY, mirror_image
+from kinfold.estimate.restarts import LONG_WAY
 from kinfold.estimate.saem.iterations import Iterations, Run
 from kinfold.estimate.saem.judgement import CONVERGED, pressed, remaining_fall
 from kinfold.estimate.saem.kernel import Solver
