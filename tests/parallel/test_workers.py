@@ -1,7 +1,10 @@
+import errno
 import os
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -35,6 +38,12 @@ def test_other_processes_take_a_share_and_unpack_the_data_once():
 def test_a_workers_failure_reaches_the_caller(work, kind, message):
     with closing(LocalPool(1)) as pool, pytest.raises(kind, match=message):
         Workers(pool).map("a", work, Table(1, os.getpid()), range(1000))
+
+
+def test_a_full_temporary_folder_is_named(monkeypatch):
+    monkeypatch.setattr(Path, "write_bytes", Mock(side_effect=OSError(errno.ENOSPC, "No space left")))
+    with closing(LocalPool(1)) as pool, pytest.raises(AnalysisError, match=r"No space left.*--threads 1"):
+        pool.submit(print, pool.deliver(b""))
 
 
 def test_an_interrupted_run_resumes_even_after_half_a_line(tmp_path):

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from kinfold.errors import AnalysisError
+
 
 class Journal:
     def __init__(self, path: Path) -> None:
@@ -22,9 +24,16 @@ class Journal:
         return self._earlier.get(stage, {})
 
     def record(self, stage: str, outcomes: Mapping[int, Any]) -> None:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        with self.path.open("ab") as file:
-            file.writelines(b"\n" + _signed(json.dumps([stage, *each]).encode()) for each in outcomes.items())
+        lines = [b"\n" + _signed(json.dumps([stage, *each]).encode()) for each in outcomes.items()]
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with self.path.open("ab") as file:
+                file.writelines(lines)
+        except OSError as error:
+            raise AnalysisError(
+                f"{self.path.parent} could not be written: {error.strerror}. What it held is unchanged. "
+                "Once it can be written, the same command resumes the run."
+            ) from None
 
     def discard(self) -> None:
         self.path.unlink(missing_ok=True)

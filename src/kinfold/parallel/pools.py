@@ -79,8 +79,14 @@ class LocalPool:
 
     def submit(self, function: Callable[..., Any], *arguments: object) -> Future[Any]:
         # Patients' data reach the disk only now that a worker would remove them if this process is killed.
-        while self._unwritten:
-            Path.write_bytes(*self._unwritten.popitem())
+        try:
+            while self._unwritten:
+                Path.write_bytes(*self._unwritten.popitem())
+        except OSError as error:
+            raise WorkersLostError(
+                f"The workers' data could not be written to {tempfile.gettempdir()}: {error.strerror}. "
+                "Make room there, or give --threads 1."
+            ) from None
         future: Future[Any] = self._executor.submit(function, *arguments)
         return future
 

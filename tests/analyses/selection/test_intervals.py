@@ -136,6 +136,31 @@ def test_an_interrupted_bootstrap_resumes_with_the_same_result(tmp_path, monkeyp
     assert fitted == list(range(13, 21))
 
 
+def test_a_full_disk_under_the_journal_loses_no_result_and_no_finished_replicate(tmp_path):
+    resource = pytest.importorskip("resource")
+    usual, counts = resource.getrlimit(resource.RLIMIT_FSIZE), []
+
+    def fill_the_disk(stage, done, total):
+        if done == 12:
+            (journal,) = tmp_path.glob(".unfinished*")
+            resource.setrlimit(resource.RLIMIT_FSIZE, (journal.stat().st_size + 30, usual[1]))
+
+    given = {"model": MODEL, "data": table(levels()), "replicates": 20, "threads": 1}
+    kinfold.check(MODEL, out=tmp_path)
+    earlier, replacing = (
+        {path: path.read_bytes() for path in tmp_path.iterdir()},
+        {"out": tmp_path, "force": True},
+    )
+    try:
+        with pytest.raises(AnalysisError, match=r"could not be written: File too large.*resumes"):
+            kinfold.bootstrap(**given, **replacing, task_progress=fill_the_disk)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert {path: path.read_bytes() for path in earlier} == earlier
+    found = kinfold.bootstrap(**given, **replacing, task_progress=lambda *report: counts.append(report[1]))
+    assert (counts[0], found.to_json()) == (12, kinfold.bootstrap(**given).to_json())
+
+
 @pytest.mark.parametrize("omega", [2, 0.3, 0])
 def test_profile_limits_are_scipys_on_the_closed_form(omega):
     y = levels(12, omega=omega, seed=2)
@@ -241,7 +266,7 @@ def test_the_folder_is_a_model_with_the_uncertainty_that_was_found(command, opti
     [
         ("bootstrap", {"replicates": 1}, "--replicates must be"),
         ("bootstrap", {"where": "ID < 3"}, "at least 5 subjects"),
-        ("bootstrap", {"method": "bayes"}, "focei or laplace"),
+        ("bootstrap", {"method": "bayes"}, "Choose from focei, laplace"),
         ("profile", {"of": "mu,sigmo"}, "sigma"),
         ("profile", {"of": "slope"}, "estimates nothing of that name"),
         ("sir", {"fix": NAMES}, "Everything in model one_way is fixed"),
