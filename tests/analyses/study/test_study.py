@@ -23,6 +23,7 @@ from kinfold.cli.commands import app
 SAMPLE = Path(__file__).with_name("format_1")
 TEXT = (SAMPLE / "study.toml").read_text()
 DRAWN = "subjects = 60\ncovariates.TRT = { levels = [0, 1] }"
+NOISY = 'from = "TRT", scale = "log", points = [[1, 1], [2, 2]], sd = 1e100'
 
 
 @functools.cache
@@ -208,6 +209,8 @@ def test_drawn_covariates_have_their_distributions(write):
         ("covariates.TRT", "covariates.ARM", "TRT is needed"),
         ("levels = [0, 1]", "levels = [0, 2]", "knows only 0, 1"),
         ("levels = [0, 1]", 'distribution = "gauss"', "Choose from normal"),
+        ("levels = [0, 1]", 'distribution = "normal", mean = 0, sd = 1e100', "TRT.sd: .* below 1e"),
+        (DRAWN, f"{DRAWN}\ncovariates.B = {{ {NOISY} }}", "B.sd: must be above 0 and below 10,"),
         ("levels = [0, 1]", 'from = "WT", points = []', "WT is no number"),
         ('fix = ["effect"]', "", "must estimate more"),
         ('fix = ["effect"]', 'on = ["base"]', "both `on` and `try`"),

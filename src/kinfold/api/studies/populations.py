@@ -24,6 +24,8 @@ from kinfold.data.table import Table
 from kinfold.model.faults import suggestion
 
 MOST_SUBJECTS = 100_000
+# Wider distributions overflow, or lose their digits between `low` and `high`.
+_WIDEST, _WIDEST_LOGGED = 1e12, 10
 _ARGUMENTS = {"normal": "mean sd", "lognormal": "median cv", "uniform": "low high", "loguniform": "low high"}
 
 
@@ -152,9 +154,10 @@ def _free(law: Section) -> Continuous:
             law.get(key, float)
         return Continuous(logged, *_limits(law, logged))
     if logged:
-        mean, sd = math.log(law.number("median", 0)), math.sqrt(math.log1p(law.number("cv", 0) ** 2))
+        mean = math.log(law.number("median", 0))
+        sd = math.sqrt(math.log1p(law.number("cv", 0, _WIDEST) ** 2))
     else:
-        mean, sd = law.number("mean"), law.number("sd", 0)
+        mean, sd = law.number("mean"), law.number("sd", 0, _WIDEST)
     return Continuous(logged, *_limits(law, logged), mean, sd)
 
 
@@ -170,8 +173,8 @@ def _following(law: Section, numeric: list[str]) -> Continuous:
         law.fail(f"must be two or more pairs [{parent}, value] with rising {parent}.", "points")
     if logged and min(map(min, points)) <= 0:
         law.fail("must be above 0 on the log scale.", "points")
-    if (sd := law.number("sd", default=0.0)) < 0:
-        law.fail("cannot be negative.", "sd")
+    has_noise = law.get("sd", float, default=0)
+    sd = law.number("sd", 0, _WIDEST_LOGGED if logged else _WIDEST) if has_noise else 0.0
     knots = tuple((math.log(x), math.log(y)) if logged else (x, y) for x, y in points)
     return Continuous(logged, *_limits(law, logged), sd=sd, parent=parent, points=knots)
 
