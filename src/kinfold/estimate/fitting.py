@@ -128,11 +128,17 @@ def engine_to_fit(model: Model, events: Events, machine: jit.Machine) -> Engine:
     return engine
 
 
+def start_at(objective: Objective, x: Floats, is_final: bool = False) -> Evaluation | None:
+    """Subjects' other modes are looked for only where they are likely, or no search follows."""
+    first = objective(x)
+    if first is not None and (is_final or first.modes.status.any() or timing_effects(objective.engine).any()):
+        return objective.explore(first)
+    return first
+
+
 def first_evaluation(objective: Objective, events: Events, is_final: bool) -> Evaluation:
-    first = objective(objective.space.start)
+    first = start_at(objective, objective.space.start, is_final)
     assert first is not None, "the model has checked its correlations"
-    if is_final or first.modes.status.any() or timing_effects(objective.engine).any():
-        first = objective.explore(first)
     for subject in np.flatnonzero(first.modes.status):
         # These two come from the design, whatever the values: the row must change, not the start.
         if (status := Status(first.modes.status[subject])) in (Status.ZERO_VARIANCE, Status.NOT_POSITIVE):

@@ -12,9 +12,10 @@ from kinfold.analyses.selection.intervals.percentiles import levels
 from kinfold.analyses.selection.resampling import resampled, resampled_subjects
 from kinfold.arrays import Flags, Floats, Indices
 from kinfold.errors import AnalysisError
+from kinfold.estimate.fitting import start_at
 from kinfold.estimate.objective import Objective
 from kinfold.estimate.restarts import minimise
-from kinfold.estimate.starts import observation_counts, timing_effects
+from kinfold.estimate.starts import observation_counts
 from kinfold.parallel import Workers
 
 LEAST_SUBJECTS = 5
@@ -115,9 +116,7 @@ def refit(design: Design, replicate: int) -> Refit:
 
 
 def _fitted(objective: Objective, start: Floats) -> Refit | str:
-    first = objective(start)
-    if first is not None and (first.modes.status.any() or timing_effects(objective.engine).any()):
-        first = objective.explore(first)
+    first = start_at(objective, start)
     if first is None or not np.isfinite(first.value):
         return "the model cannot be solved at the initial values"
     descent, known, _ = minimise(objective, first, quiet)
