@@ -55,6 +55,15 @@ def test_the_folder_is_a_model_with_the_objective_of_its_step(wide, folder):
     assert "optimistic" in (folder / "report.html").read_text()
 
 
+def test_the_forest_is_relative_to_the_centre_of_the_search():
+    found = kinfold.covariates(MODEL, study(C, 0.65, 0), **ASKED, centres="WT=70")
+    effects = found.diagnostics.covariate_effects
+    assert list(effects.reference) == [70, 70]
+    assert list(effects.ratio) == pytest.approx(
+        list((effects.value / 70) ** found.parameters["cl_WT_power"].value)
+    )
+
+
 def test_bootstrap_and_correlations(wide):
     shares = {row.covariate: row.frequency for row in wide.bootstrap.inclusion}
     assert shares["WT"] >= 0.6 > shares["SEX"]

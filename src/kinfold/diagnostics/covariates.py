@@ -40,14 +40,16 @@ def baseline_covariates(fitted: Fitted) -> "pd.DataFrame":
     return columns.groupby(subject).first()
 
 
-def covariate_effects(fitted: Fitted, standard_errors: Mapping[str, float]) -> "pd.DataFrame":
+def covariate_effects(
+    fitted: Fitted, standard_errors: Mapping[str, float], centres: Mapping[str, float]
+) -> "pd.DataFrame":
     """Each definition's typical value with one covariate changed, as a ratio to the reference subject's."""
     import pandas as pd
 
     model, definitions = fitted.model, _affected(fitted)
     if not definitions:
         return pd.DataFrame(columns=_COLUMNS)
-    reference, contrasts = _contrasts(fitted)
+    reference, contrasts = _contrasts(fitted, centres)
     scenarios = np.tile(reference, (len(contrasts) + 1, 1))
     for scenario, (covariate, value) in enumerate(contrasts, 1):
         scenarios[scenario, covariate] = value
@@ -95,8 +97,8 @@ def _affected(fitted: Fitted) -> list[Definition]:
     ]
 
 
-def _contrasts(fitted: Fitted) -> tuple[Floats, list[_Contrast]]:
-    """The commonest level or the median, and the other levels or the 5th and 95th percentiles."""
+def _contrasts(fitted: Fitted, centres: Mapping[str, float]) -> tuple[Floats, list[_Contrast]]:
+    """The centre, commonest level or median, and the other levels or the 5th and 95th percentiles."""
     schedule = fitted.events.schedule
     values = schedule.contexts.covariates[schedule.own[schedule.observations.step]]
     weights = 1 / np.bincount(fitted.subject)[fitted.subject]
@@ -104,11 +106,12 @@ def _contrasts(fitted: Fitted) -> tuple[Floats, list[_Contrast]]:
     for position, need in enumerate(fitted.model.covariates):
         others, codes = np.unique(values[:, position], return_inverse=True)
         if need.levels or len(others) <= _MOST_CODES:
-            reference.append(others[np.bincount(codes, weights).argmax()])
+            usual = others[np.bincount(codes, weights).argmax()]
         else:
             shares = [0.05, 0.5, 0.95]
-            others = np.quantile(values[:, position], shares, weights=weights, method="inverted_cdf")
-            reference.append(others[1])
+            found = np.quantile(values[:, position], shares, weights=weights, method="inverted_cdf")
+            usual, others = found[1], found[::2]
+        reference.append(centres.get(need.name, usual))
         contrasts += [_Contrast(position, float(value)) for value in others if value != reference[-1]]
     return np.array(reference), contrasts
 

@@ -1,7 +1,7 @@
 """The diagnostics of one fit. Each is worked out when it is first asked for."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -43,6 +43,8 @@ class Diagnostics(Checks):
     seed: int
     # Whether the VPC divides by the latest dose.
     dose_normalised: bool
+    # By covariate: the reference of its effect, in place of its usual value. For a level, its code.
+    centres: Mapping[str, float] = field(default_factory=dict, kw_only=True)
 
     def __repr__(self) -> str:
         return "Diagnostics, with the frames rows, parameters, individuals and vpc. See also show()."
@@ -85,7 +87,7 @@ class Diagnostics(Checks):
     @cached_property
     def covariate_effects(self) -> "pd.DataFrame":
         """What a forest plot shows: ratios of typical values, with 95% intervals."""
-        return covariates.covariate_effects(self.fitted, self.estimation.standard_errors)
+        return covariates.covariate_effects(self.fitted, self.estimation.standard_errors, self.centres)
 
     def curves(self, subjects: Sequence[int], most_periods: int) -> list[Curve]:
         """Smooth PRED and IPRED for the subjects at these positions."""

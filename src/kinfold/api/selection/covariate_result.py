@@ -1,7 +1,7 @@
 """The result of a covariate search: a fit of the final model, with how it was found and how far it holds."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -20,6 +20,8 @@ from kinfold.text import percent
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from kinfold.diagnostics import Diagnostics
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +92,11 @@ class CovariateSearch(Fit):
     @property
     def bootstrap(self) -> Stability | None:
         return self._findings.stability
+
+    @cached_property
+    def diagnostics(self) -> "Diagnostics":
+        """Covariates' effects are relative to the search's centres."""
+        return replace(super().diagnostics, centres=self._findings.selection.case.centres)
 
     def _stored(self) -> dict[str, Any]:
         return self.to_dict()
