@@ -48,6 +48,22 @@ def test_scores_of_different_numbers_are_not_compared():
         evaluate(table, [model(), model(name="other")], units="other:DV=ng/mL")
 
 
+@pytest.mark.parametrize(
+    ("header", "words"), [("Dose", "may hold the doses"), ("mg", "no patient has a dose")]
+)
+def test_no_model_is_judged_without_its_doses(header, words):
+    with pytest.raises(InputError, match=words):
+        evaluate(ward(4).rename(columns={"AMT": header}), model())
+
+
+def test_a_constant_may_be_given_to_one_model():
+    table = ward(4).assign(WT=50.0)
+    models = [model(), model(name="other", cl=1.5)]
+    found = evaluate(table.drop(columns="WT"), models, columns=["WT==50", "other:WT==100"]).models
+    expected = evaluate(table, model()).models["usual"].population.me
+    assert [own.population.me for own in found.values()] == pytest.approx([expected] * 2)
+
+
 def test_levels_that_say_nothing_tell_no_models_apart():
     table = ward(12)
     table = table.assign(CENS=table.DV.notna().astype(int), DV=0 * table.DV + 80)

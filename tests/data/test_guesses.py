@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from kinfold.data.needs import CovariateNeed
-from tests.data.tables import ORAL
+from tests.data.tables import CENTRAL, ORAL
 
 WARD = "Patient,Time,Dose (mg),Infusion (min),Level,Body weight (kg) / A,0,100,30,,70 / A,2,,,4,"
 
@@ -38,3 +38,17 @@ def test_an_effect_is_not_fitted_as_the_only_endpoint(read, refusal):
     table = f"ID,TIME,AMT,DV,DVID / 1,0,100,.,{name} / 1,0,.,98,pca / 1,2,.,4,{name}"
     assert """--where 'DVID != "pca"'""" in refusal(table, scored=True)
     assert len(read(table, scored=True, where='DVID != "pca"').schedule.observations.value) == 1
+
+
+@pytest.mark.parametrize("empty", [True, False])
+def test_doses_are_not_passed_over_whatever_the_states_start_at(read, refusal, empty):
+    table = "ID,TIME,Dose given,DV / 1,0,100,. / 1,2,.,4"
+    needs = replace(ORAL, states=(replace(CENTRAL, starts_at_zero=empty),))
+    assert "give --column 'AMT=Dose given'." in refusal(table, needs)
+    assert read(table, needs, columns="AMT=Dose given").schedule.doses.amount.tolist() == [100]
+    assert read(table, needs, columns="AMT=").dose_rows == 0
+
+
+def test_a_dose_on_all_of_a_subjects_samples_is_a_covariate(read, refusal):
+    assert read("ID,TIME,DOSE,DV / 1,0,100,3 / 1,1,100,2 / 2,0,0,1").dose_rows == 0
+    assert "may hold the doses" in refusal("ID,TIME,DOSE / 1,0,100 / 1,12,100")

@@ -7,7 +7,7 @@ import pytest
 
 from kinfold.data import EndpointNeed, data_options, read_events
 from kinfold.errors import InputError
-from tests.data.tables import CENTRAL, DEPOT, ORAL, PKPD, warning
+from tests.data.tables import CENTRAL, DEPOT, ORAL, PKPD, warning, with_covariate
 
 THREE = replace(ORAL, endpoints=tuple(map(EndpointNeed, ("plasma", "cells", "urine"))))
 
@@ -95,7 +95,7 @@ def test_a_file_without_a_header_whose_dose_rows_are_also_samples(folder):
         read_events(path, ORAL, scored=True)
     # A row is a dose or a sample. To score all of them, the dose must enter the model as a covariate.
     dosed = read_events(path, ORAL, data_options(names="ID AMT TIME DV WT"), scored=True)
-    sampled = read_events(path, ORAL, data_options(names="ID DOSE TIME DV WT"), scored=True)
+    sampled = read_events(path, with_covariate("DOSE"), data_options(names="ID DOSE TIME DV WT"), scored=True)
     assert "DV is ignored" in dosed.warnings[0]
     for key, value in right.items():
         assert summary(sampled if "observations" in key else dosed)[key] == pytest.approx(value, abs=1e-4)

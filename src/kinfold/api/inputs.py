@@ -116,6 +116,11 @@ def gather(
     if found.published and not base.model_units:
         base = replace(base, model_units=False)
     values, chosen = settings_of(settings), data_options(base, **reading)
+    for need in (each for each in extended.covariates if each.name in values):
+        raise InputError(
+            f"--set {need.name}: it is a covariate. If the table lacks it, give --column "
+            f"{need.name}=={values[need.name]:g}."
+        )
     if found.as_read:
         chosen = Dialect(**vars(chosen), reader=found.as_read)
     return Inputs(

@@ -74,7 +74,9 @@ def _of_analyses(
     set: Annotated[
         Texts, repeated("--set", "NAME=VALUE", "Another value for a parameter, or SD for an effect.", _MODEL)
     ] = None,
-    columns: Annotated[Texts, repeated("--column", "DV=CONC", "Which column plays a role.", _TABLE)] = None,
+    columns: Annotated[
+        Texts, repeated("--column", "DV=CONC", "Which column plays a role, or a constant: WT==70.", _TABLE)
+    ] = None,
     levels: Annotated[Texts, repeated("--level", "SEX:M=male", "What a code means.", _TABLE)] = None,
     units: Annotated[
         Texts, repeated("--unit", "SCR=umol/L", "A column's unit, to convert from.", _TABLE)

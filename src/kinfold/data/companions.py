@@ -33,7 +33,7 @@ def open_table(source: "str | PathLike[str] | pd.DataFrame", options: DataOption
     """In a file, the header is the first row that names TIME and `key`, or failing that TIME and no DV."""
     if not isinstance(source, str | PathLike):
         return table_from_frame(source, options)
-    path, mapping = Path(source), Headers((), options.columns).mapping
+    path, mapping = Path(source), {name.upper(): column for name, column in options.columns.items()}
     sheets = read_sheets(path, read_bytes(path), options)
     found = []
     for sheet in sheets:
@@ -72,7 +72,9 @@ def _spelt(written: Collection[str]) -> dict[str, str]:
 
 def _present(written: Collection[str], columns: Mapping[str, str]) -> dict[str, str]:
     plain = Headers(written, {})
-    return {name.upper(): each for name, each in columns.items() if not each or plain.called(each)}
+    return {
+        name.upper(): each for name, each in columns.items() if each[:1] in ("", "=") or plain.called(each)
+    }
 
 
 def _columns_for(table: Table, options: DataOptions) -> dict[str, str]:
@@ -85,7 +87,8 @@ def require_columns(tables: Collection[Table], options: DataOptions) -> None:
     """An option may be meant for another table, but not for none."""
     written = dict.fromkeys(header for table in tables for header in table.columns)
     found = [Headers(table.columns, _columns_for(table, options)) for table in tables]
-    wanted = [(f"--column {name}={column}", column) for name, column in options.columns.items() if column]
+    mapping = Headers((), options.columns).mapping
+    wanted = [(f"--column {name}={column}", column) for name, column in mapping.items() if column]
     wanted += [(f"--unit {name}", name.partition(":")[0]) for name in options.units]
     wanted += [(f"--level {name}", name) for name in options.levels]
     wanted += [(f"--missing {code}", code.rpartition("=")[0]) for code in options.missing if "=" in code]
@@ -97,7 +100,8 @@ def require_columns(tables: Collection[Table], options: DataOptions) -> None:
 
 
 def _has(headers: Headers, name: str) -> bool:
-    return bool(headers.playing(name.strip()) or headers.called(name.strip()))
+    name = name.strip().upper()
+    return bool(headers.playing(name) or headers.called(name)) or name in map(str.upper, headers.constants)
 
 
 def options_for(table: Table, options: DataOptions, columns: Mapping[str, str] | None = None) -> DataOptions:

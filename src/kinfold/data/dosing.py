@@ -7,7 +7,6 @@ import numpy as np
 from kinfold.arrays import Floats, Indices
 from kinfold.data.field import Field
 from kinfold.data.fields import Fields
-from kinfold.data.guesses import suggests
 from kinfold.data.headers import spelling
 from kinfold.data.kinds import Kinds
 from kinfold.data.needs import Needs
@@ -69,25 +68,6 @@ def read_doses(fields: Fields, needs: Needs, kinds: Kinds, times: Times) -> Dose
     return DoseRows(rows, doses, series, additional[series])
 
 
-def refuse_unread_infusions(fields: Fields) -> None:
-    """Without their lengths, infusions would quietly count as boluses."""
-    if "AMT" not in fields.roles or {"DUR", "RATE"} & {*fields.roles, *fields.headers.mapping}:
-        return
-    meanings = {"DUR": "lengths", "RATE": "rates"}
-    likely = {header: role for header in fields.table.columns for role in meanings if suggests(header, role)}
-    if not likely:
-        return
-    dosed = fields.roles["AMT"].cells.floats > 0
-    for other in (each for each in fields.others() if each.header in likely):
-        role, filled = likely[other.header], ~other.cells.missing & (other.cells.floats != 0)
-        # A bare DURATION on every row is more likely a disease's.
-        if filled[dosed].any() and not (other.name.upper() == "DURATION" and filled[~dosed].any()):
-            fields.table.fail(
-                f"has no DUR or RATE column, and {other.header} may hold the infusions' {meanings[role]}. "
-                f'If so, give --column "{role}={other.name}". If not, give --column {role}='
-            )
-
-
 def _numbers(field: Field | None, rows: Positions) -> Floats:
     if field is None:
         return np.zeros(len(rows))
@@ -103,7 +83,7 @@ def _check_presence(fields: Fields, needs: Needs, rows: Positions) -> None:
         table.fail("is a dose, but the model has no state to take it. Leave doses out with --where.", rows[0])
     if len(rows) and "AMT" not in fields.roles:
         table.fail(f"is a dose, but there is no AMT column. {advice}", rows[0])
-    if not len(rows) and needs.states and all(state.starts_at_zero for state in needs.states):
+    if not len(rows) and needs.rests_without_doses:
         warning = "No subject has a dose, and every state starts at 0."
         table.warnings.append(warning if "AMT" in fields.roles else f"{warning} {advice}")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kinfold.arrays import Floats
+from kinfold.arrays import Flags, Floats
 from kinfold.data.cells import Cells
 from kinfold.data.decimals import COMMA_NUMBER
 from kinfold.data.runs import Positions
@@ -24,6 +24,12 @@ class Field:
     cells: Cells
     unit: str | None
     table: Table
+
+    @property
+    def filled(self) -> Flags:
+        """Where a cell is neither missing nor 0."""
+        filled: Flags = (self.cells.floats != 0) & ~self.cells.missing
+        return filled
 
     def refuse(self, rows: Picked, cause: str) -> None:
         """Fail at the first of `rows`, if there is one, saying `NAME is CELL, cause`."""

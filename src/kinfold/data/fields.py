@@ -7,6 +7,7 @@ from difflib import get_close_matches
 import numpy as np
 
 from kinfold.data.cells import FAILED_FORMULA, Texts
+from kinfold.data.constants import with_constants
 from kinfold.data.decimals import may_have_thousands_points, with_decimal_points
 from kinfold.data.field import Field
 from kinfold.data.guesses import likely_columns
@@ -21,7 +22,7 @@ class Fields:
     """Keeps the wanted rows, and finds the column for each role and for each variable of the model."""
 
     def __init__(self, table: Table, needs: Needs, options: DataOptions) -> None:
-        self.table = table
+        self.table = table = with_constants(table, options.columns)
         self.headers = Headers(table.columns, options.columns)
         self.units = {name.upper(): unit for name, unit in options.units.items()}
         self._levels = {name.upper(): codes for name, codes in options.levels.items()}
@@ -92,8 +93,9 @@ class Fields:
         header = self._find(name, declared) or next(iter(self.headers.called(name)), None)
         if header is None:
             likely = likely_columns(self.table.columns, self.headers.mapping, [*ROLES, *declared])
+            constant = f" For one value on every row, give --column {name}==VALUE." * (name not in ROLES)
             self.table.fail(
-                f"{self._lacks(name)} Add it, or if another holds it, give --column {name}=COLUMN.{likely}"
+                f"{self._lacks(name)} If another holds it, give --column {name}=COLUMN.{constant}{likely}"
             )
         return header
 
@@ -107,7 +109,10 @@ class Fields:
         mapping = self.headers.mapping
         for name, column in mapping.items():
             if column and not self.headers.called(column):
-                self.table.fail(f"{self._lacks(column)} Correct --column {name}={column}.")
+                self.table.fail(
+                    f"{self._lacks(column)} Correct --column {name}={column}. If it is a value for every "
+                    f"row, write {name}=={column}."
+                )
         roles = {role: header for role in ROLES if (header := self._find(role, declared))}
         for role in ("ID", "TIME"):
             roles[role] = roles.get(role) or self._require(role, declared)

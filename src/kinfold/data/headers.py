@@ -64,7 +64,11 @@ class Headers:
     """Finds columns by name, without regard to case, following the user's mapping."""
 
     def __init__(self, written: Iterable[str], mapping: Mapping[str, str]) -> None:
-        self.mapping = {name.upper(): column for name, column in mapping.items()}
+        # As in `--column WT==70`. The column that `with_constants` adds for one goes by its name.
+        self.constants = {name: column[1:].strip() for name, column in mapping.items() if column[:1] == "="}
+        self.mapping = {
+            name.upper(): name if name in self.constants else column for name, column in mapping.items()
+        }
         self._by_name: dict[str, list[str]] = {}
         self._by_spelling: dict[str, list[str]] = {}
         for header in written:

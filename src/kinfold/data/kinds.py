@@ -30,8 +30,9 @@ def read_kinds(fields: Fields) -> Kinds:
     for role in ("AMT", "SS", "RATE", "II", "ADDL"):
         if role in roles:
             # II may be written as a clock time, and is checked where it is parsed.
-            numbers = roles[role].cells.floats if role == "II" else roles[role].numbers()
-            given[role] = (numbers != 0) & ~roles[role].cells.missing
+            if role != "II":
+                roles[role].numbers()
+            given[role] = roles[role].filled
     never = np.zeros(size, np.bool_)
     implied = given.get("AMT", never) | given.get("SS", never)
     kinds = _from_codes(fields, implied) if "EVID" in roles else Kinds(~implied, implied, never)

@@ -80,6 +80,10 @@ class Needs:
         return self.states[self.default_state].unit if self.states else None
 
     @property
+    def rests_without_doses(self) -> bool:
+        return bool(self.states) and all(state.starts_at_zero for state in self.states)
+
+    @property
     def default_state(self) -> int:
         return next(each.state for each in self.compartments if each.position == self.default_position)
 

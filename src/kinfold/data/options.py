@@ -26,7 +26,7 @@ def _listed(given: object) -> list[str]:
 class DataOptions:
     """Names of roles, covariates and columns match without regard to case."""
 
-    # Role or covariate -> column. An empty column says that nothing plays the role.
+    # Role or covariate -> column. An empty one says that nothing plays the role, and `=70` is a constant.
     columns: Mapping[str, str] = field(default_factory=dict)
     # Role, covariate or column -> code -> meaning.
     levels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from kinfold.data.covariates import read_covariate, read_occasions
-from kinfold.data.dosing import read_doses, refuse_unread_infusions
+from kinfold.data.dosing import read_doses
 from kinfold.data.events import Events, schedule_events
 from kinfold.data.fields import Fields
 from kinfold.data.kinds import read_kinds
@@ -21,6 +21,7 @@ from kinfold.data.sources import table_from_file, table_from_frame
 from kinfold.data.subjects import first_rows, subject_keys
 from kinfold.data.times import read_times
 from kinfold.data.unit_columns import refuse_other_units
+from kinfold.data.unread import refuse_unread_doses, refuse_unread_infusions
 from kinfold.data.unstated import require_units
 from kinfold.errors import InputError
 
@@ -60,7 +61,8 @@ def read_events(
 def read_fields(
     source: "str | PathLike[str] | pd.DataFrame | None", needs: Needs, options: DataOptions
 ) -> Fields:
-    if isinstance(options, Dialect) and (own := options.reader(source, options)) is not None:
+    own = options.reader(source, options) if isinstance(options, Dialect) else None
+    if own is not None:
         table = own
     elif source is None:
         raise InputError("DATA is missing. Give an event table: only a NONMEM control stream names its own.")
@@ -71,7 +73,9 @@ def read_fields(
     fields = Fields(table, needs, options)
     if options.model_units is False:
         require_units(fields, needs)
-    if not isinstance(options, Dialect):
+    if own is None:
+        if needs.states:
+            refuse_unread_doses(fields, strict=needs.rests_without_doses and "DV" not in fields.roles)
         refuse_unread_infusions(fields)
         refuse_other_units(fields, needs)
     return fields

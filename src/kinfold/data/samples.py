@@ -120,7 +120,7 @@ def _scored_rows(
         dv.refuse(lacking & (mdv.cells.floats == 0), "but MDV 0 says that it was measured. Set MDV to 1.")
     if len(rows):
         table.warn(lacking, "DV is missing, so nothing is scored, on {rows} of observations.")
-    has_value = (dv.cells.floats != 0) & ~dv.cells.missing
+    has_value = dv.filled
     table.warn(
         has_value & kinds.dose, "DV is ignored on {rows} with a dose; a sample needs a row of its own."
     )

@@ -43,6 +43,4 @@ def _unstated(fields: Fields, needs: Needs) -> Iterator[tuple[str, str | None]]:
 
 def _lacks_unit(field: Field | None) -> bool:
     """A column of gaps and zeros is the same in every unit."""
-    if field is None or field.unit:
-        return False
-    return bool(((field.cells.floats != 0) & ~field.cells.missing).any())
+    return bool(field and not field.unit and field.filled.any())

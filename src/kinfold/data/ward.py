@@ -1,6 +1,5 @@
 """A table read patient by patient and up to a given moment, so that no one's rows bear on another's."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import count
@@ -24,6 +23,7 @@ from kinfold.data.steps import ROUNDING
 from kinfold.data.subjects import first_rows, lookalikes, warn_of_twins
 from kinfold.data.table import counted
 from kinfold.data.times import by_the_clock, read_times
+from kinfold.data.unread import refuse_unread_doses, refuse_unread_levels
 from kinfold.errors import InputError
 
 if TYPE_CHECKING:
@@ -74,7 +74,8 @@ class Ward:
         self._fields = fields = read_fields(source, needs, options)
         self.table = fields.table
         self._clocked = by_the_clock(fields)
-        _refuse_unread_columns(fields)
+        refuse_unread_doses(fields, strict=True)
+        refuse_unread_levels(fields)
         # The covariates that some row lacks.
         self.gaps = [
             need.name for need in needs.covariates if fields.variables[need.name].cells.missing.any()
@@ -163,27 +164,6 @@ class Ward:
         numbered = (f"{key}#{use}" for use in count(2) if f"{key}#{use}" not in blocks)
         for rows in own:
             yield rows[0], key if rows is own[0] else next(numbered), rows
-
-
-def _refuse_unread_columns(fields: Fields) -> None:
-    """Without AMT every patient would quietly count as untreated, and without DV as an average one."""
-    unread = {"AMT", "DV"}.difference(fields.roles, fields.headers.mapping)
-    for other in fields.others() if "AMT" in unread else ():
-        if re.search("dos|amt|amount", other.name, re.IGNORECASE):
-            fields.table.fail(
-                f"has no AMT column, and {other.header} may hold the doses. If so, give --column "
-                f"AMT={other.name}. If not, give --column AMT="
-            )
-    if "DV" not in unread or "AMT" not in fields.roles:
-        return
-    dosed = fields.roles["AMT"].cells.floats > 0
-    for other in fields.others():
-        if (filled := other.cells.floats > 0).any() and dosed.any() and not filled[dosed].any():
-            fields.table.fail(
-                f"has no DV column, and {other.header} may hold the levels. If so, give --column "
-                f"DV={other.name}. "
-                "If not, give --column DV="
-            )
 
 
 def _clock_start(time: Floats) -> int:

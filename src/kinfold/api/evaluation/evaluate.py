@@ -87,10 +87,9 @@ def evaluate(
     """Judge models, with all their values fixed, on patients whom they have not seen, and rank them.
 
     `models` is one model or a list of them. `by` names columns for subgroups ("SEX", "WT=10,20"), and
-    `target` is a range
-    of levels. A forecast uses the `last` visits (all), and no later covariate but those `known_ahead`.
-    `reestimate` names a model, or "best". An entry of `set`, `columns`, `levels` or `units` that starts with
-    `MODEL:` is for that model. The other keywords are those of `fit`.
+    `target` is a range of levels. A forecast uses the `last` visits (all), and no later covariate but those
+    `known_ahead`. `reestimate` names a model, or "best". An entry of `set`, `columns`, `levels` or `units`
+    that starts with `MODEL:` is for that model. The other keywords are those of `fit`.
 
     A model that cannot be evaluated raises nothing, unless none can: look at its `reason`.
     """

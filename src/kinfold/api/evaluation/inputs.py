@@ -14,7 +14,7 @@ from kinfold.api.inputs import DataLike, Inputs, listed
 from kinfold.api.models import ModelLike, find_model
 from kinfold.api.quantities import range_text, read_target_range
 from kinfold.data import Events
-from kinfold.data.headers import name_and_unit
+from kinfold.data.headers import Headers, name_and_unit
 from kinfold.diagnostics.definitions import logarithm_factor
 from kinfold.errors import InputError
 from kinfold.model import Model
@@ -78,8 +78,10 @@ def _spelt(given: Mapping[Any, Any]) -> Iterator[str]:
 
 
 def _overlaid(shared: list[str], own: list[str]) -> list[str]:
-    replaced = {entry.rpartition("=")[0].strip().upper() for entry in own}
-    return [entry for entry in shared if entry.rpartition("=")[0].strip().upper() not in replaced] + own
+    def key(entry: str) -> str:
+        return entry.rpartition("=")[0].strip("= ").upper()
+
+    return [entry for entry in shared if key(entry) not in map(key, own)] + own
 
 
 def read_each(data: DataLike, every: Mapping[str, Inputs]) -> tuple[dict[str, Candidate], dict[str, str]]:
@@ -94,6 +96,7 @@ def read_each(data: DataLike, every: Mapping[str, Inputs]) -> tuple[dict[str, Ca
         try:
             require_known(model, "typical")
             events = _read(data, inputs, covariate_names(every.values()) - covariate_names([inputs]))
+            _require_doses(events, inputs)
             _require_comparable(events, read)
         except InputError as error:
             reasons[name] = _scoped_advice(str(error), name)
@@ -128,6 +131,16 @@ def _read(data: DataLike, inputs: Inputs, foreign: set[str]) -> Events:
             c.upper() for n, c in reading.columns.items() if n.upper() not in foreign
         }
         return replace(inputs, reading=reading.without(sought)).read(data, scored=True)
+
+
+def _require_doses(events: Events, inputs: Inputs) -> None:
+    """Where the reader only warns: a verdict on predictions of 0 would condemn a good model."""
+    waived = Headers((), inputs.reading.columns).mapping.get("AMT") == ""
+    if inputs.model.needs.rests_without_doses and not (events.dose_rows or waived):
+        raise InputError(
+            f"{events.name}: no patient has a dose. Say which column holds the amounts, as in --column "
+            "AMT=GIVEN. If the model needs none, give --column AMT="
+        )
 
 
 def _require_comparable(events: Events, earlier: Mapping[str, Candidate]) -> None:
