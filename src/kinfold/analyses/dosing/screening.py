@@ -9,7 +9,7 @@ from statistics import NormalDist
 import numpy as np
 
 from kinfold.analyses.dosing.records import Target
-from kinfold.arrays import Flags, Floats, Indices
+from kinfold.arrays import Flags, Floats
 
 STRIDE = 16
 FEW = slice(STRIDE // 2, None, STRIDE)
@@ -37,18 +37,16 @@ class Screen:
         if not (sides := [below for below in sides if below.any() and not below.all()]):
             return few.repeat(STRIDE), near
         # Among draws without a steady state there is no order to learn.
-        ranks, bounded = _ranks(few), np.isfinite(few)
-        slopes = np.linalg.lstsq(self._terms[FEW][bounded], self._normal[ranks[bounded]])[0]
-        places = _ranks(self._terms @ slopes)
-        own, rising = places[FEW], np.sort(places[FEW])
-        usual = STRIDE * (2 * float(np.quantile(abs(_ranks(own) - ranks)[bounded], 0.9)) + 2)
+        ranks, bounded = few.argsort(kind="stable").argsort(), np.isfinite(few)
+        inverse = np.linalg.pinv(self._terms[FEW][bounded])
+        guesses = self._terms @ (inverse @ self._normal[ranks[bounded]])
+        # The regression is least sure of draws that are unlike those it has seen.
+        doubts = np.sqrt(np.vecdot(self._terms @ (inverse @ inverse.T), self._terms))
+        own, rising = guesses[FEW], np.sort(guesses[FEW])
+        usual = 2 * float(np.quantile((abs(own - rising[ranks]) / doubts[FEW])[bounded], 0.9))
         for below in sides:
-            end = rising[below.sum() - 1 : below.sum() + 1].mean()
+            low, high = rising[below.sum() - 1 : below.sum() + 1]
+            distances = abs(guesses - guesses.clip(low, high)) / doubts
             # A poor regression shows in those of the few that it puts on the wrong side.
-            furthest = abs(own - end)[below != (own < end)].max(initial=0)
-            near |= abs(places - end) <= max(usual, 1.5 * furthest)
-        return np.sort(few)[rising.searchsorted(places).clip(0, len(few) - 1)], near
-
-
-def _ranks(values: Floats | Indices) -> Indices:
-    return values.argsort(kind="stable").argsort().astype(np.int32)
+            near |= distances <= max(usual, 1.5 * distances[FEW][below != (own < high)].max(initial=0))
+        return np.sort(few)[rising.searchsorted(guesses).clip(0, len(few) - 1)], near
