@@ -11,6 +11,7 @@ from benchmarks.jobs import FITS, MODELS, SHARED, data_set, uniform
 from benchmarks.timing import KINFOLD, agree, duration, fastest, heading, peer, process, row
 from kinfold import jit
 from kinfold.data import read_events
+from kinfold.engine import Engine
 from kinfold.estimate.bayes.density import Density
 from kinfold.estimate.bayes.frames import frame_at
 from kinfold.estimate.bayes.peaks import objective_for
@@ -50,7 +51,7 @@ def gradient():
     model, other = kinfold.read_model(MODELS / "grad-pbpk.kin"), peer("grad-pbpk")["result"]
     table = data_set("mavoglurant").sort_values(["ID", "OCC"], kind="stable")
     events = read_events(table, model.needs, scored=True)
-    target = target_for(model, events, jit.Machine(threads=1))
+    target = target_for(model, Engine(model.equations, events.schedule, jit.Machine(threads=1)))
     frame = frame_at(target, objective_for(target)(target.space.start))
     blank = {name: 0 * array for name, array in vars(frame.subjects).items()}
     density = Density(

@@ -6,7 +6,6 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from kinfold import jit
 from kinfold.data import read_events
 from kinfold.engine import Engine
 from kinfold.estimate.bayes.chains import scatter
@@ -21,8 +20,7 @@ from tests.estimate.studies import ORAL, SATURABLE, VARIANTS, oral_study
 def density_of(text, table, widened=1, **solving):
     model = parse_model(text)
     events = read_events(table, model.needs, scored=True)
-    target = target_for(model, events, jit.Machine())
-    target = replace(target, engine=Engine(model.equations, events.schedule, **solving))
+    target = target_for(model, Engine(model.equations, events.schedule, **solving))
     frame = frame_at(target, objective_for(target)(target.space.start))
     return Density(target, replace(frame, spread=widened * frame.spread))
 

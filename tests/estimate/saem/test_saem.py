@@ -123,6 +123,17 @@ def test_threads_change_nothing_and_the_seed_little(sparse):
     assert other.ofv == pytest.approx(found.ofv, abs=0.3)
 
 
+def test_progress_goes_on_through_the_likelihood_and_each_column_of_the_hessian(sparse):
+    def steps(covariance):
+        seen = []
+        options = {"method": "saem", "sampling": Settings(1, 4, 60, 60), "covariance": covariance}
+        fit(BOLUS, sparse[0].table, **options, progress=lambda step, objective: seen.append(step))
+        assert (np.diff(seen) > 0).all()
+        return seen[-1]
+
+    assert 120 < steps(None) <= steps("sandwich") - len(NAMES)
+
+
 def test_a_run_that_is_too_short_has_not_converged(sparse):
     far = parse_model(BOLUS).with_values({"cl": 0.001, "prop": 30})
     found = fit(far, sparse[0].table, method="saem", sampling=Settings(1, 2, 10, 10))

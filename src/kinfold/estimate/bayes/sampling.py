@@ -1,12 +1,13 @@
 """A Bayesian fit from start to finish: find the peaks, choose coordinates at them, and run the chains."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from kinfold import jit
 from kinfold.data import Events
+from kinfold.engine import Engine
 from kinfold.errors import InputError
 from kinfold.estimate.bayes.chains import Chain, Stretch, run_chains, scatter
 from kinfold.estimate.bayes.convergence import DIVERGENT_SHARE, Convergence
@@ -30,17 +31,12 @@ _HOPELESS = 1.1
 _MOST_VALUES = 200_000_000
 
 
-def target_for(
-    model: Model,
-    events: Events,
-    machine: jit.Machine,
-    progress: Callable[[int, float], None] = lambda step, objective: None,
-) -> Target:
+def target_for(model: Model, engine: Engine, far: Mapping[str, float] = {}) -> Target:
+    """`far` has the values that default priors must reach."""
     for effect in model.effects:
         if effect.prior and not effect.fixed:
             require_usable(f"The SD of {effect.name}", effect.sd, effect.prior)
-    engine = engine_to_fit(model, events, machine)
-    model = with_default_priors(model, far_estimates(model, engine, events, progress))
+    model = with_default_priors(model, far)
     space = Space(within_support(model), engine.layout, sds_within_priors=True)
     if not space.names:
         raise InputError(f"Everything in model {model.name} is fixed, so there is nothing to sample.")
@@ -60,15 +56,19 @@ def sample(
     progress: Callable[[int, float], None] = lambda step, objective: None,
 ) -> Convergence:
     """What is left as None adapts: divergences bring shorter steps, and slow mixing more draws."""
-    target, generator = target_for(model, events, machine, progress), np.random.default_rng(seed)
+    engine, generator = engine_to_fit(model, events, machine), np.random.default_rng(seed)
+    target = target_for(model, engine)
     stretch = Stretch(warmup or _WARMUP, draws or _DRAWS, target_accept or _ACCEPT)
-    width = target.priors.size + target.engine.layout.present.size
+    width = target.priors.size + engine.layout.present.size
     # nutpie keeps a chain's warm-up until the chain ends.
     if (count := chains * max(stretch.draws, stretch.warmup)) * width > _MOST_VALUES:
         raise InputError(
             f"{count:,} draws of {width:,} quantities are more than the limit of "
             f"{_MOST_VALUES:,} values. Ask for fewer --draws, --warmup or --chains."
         )
+    # After all refusals, since this is a whole fit.
+    if far := far_estimates(model, engine, events, progress):
+        target = target_for(model, engine, far)
     summits = find_summits(target, events, generator, progress)
     peaks = _peaks(target, summits, chains)
     frames: dict[int, Frame] = {}

@@ -126,12 +126,8 @@ def _place_effects(
 
 
 def _bend_at_walls(job: jit.Value, x: jit.Array, effects: jit.Array) -> jit.Value:
-    n, m, count, log_slope = (
-        jit.size("effect_count"),
-        jit.size("free_count"),
-        jit.size("gap_count"),
-        jit.Cell(),
-    )
+    n, m, count = map(jit.size, ("effect_count", "free_count", "gap_count"))
+    log_slope = jit.Cell()
     for wall in jit.count(count):
         row = job * count + wall
         gap = jit.Cell(jit.Buffer("gap_offsets")[row])

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kinfold.arrays import Floats, Indices
-from kinfold.estimate.saem.iterations import Run
+from kinfold.estimate.saem.iterations import Iterations, Run
 from kinfold.estimate.saem.kernel import Solver
 from kinfold.estimate.space import Population
 
@@ -89,15 +89,16 @@ class Integral:
         return float(np.sqrt(self.share_variances.sum()))
 
 
-def integrate(solver: Solver, run: Run, rng: np.random.Generator, precise: bool) -> Integral:
+def integrate(iterations: Iterations, run: Run, precise: bool) -> Integral:
     """A first round, which is not counted, mends the proposal where the chains mixed slowly."""
+    solver = iterations.solver
     everyone, (count, n) = solver.engine.everyone, run.means.shape
     linearised = run.frames.factors @ run.frames.factors.mT
     # Few draws estimate a large variance matrix badly.
     trust = 1 / (1 + n * n / (len(run.path) - run.burn_in))
     variances = trust * run.variances + (1 - trust) * linearised
     pilot = _Batches(solver.rough, Proposal(run.population, run.means, variances), run.means)
-    pilot.add(everyone, rng)
+    pilot.add(everyone, iterations)
     first = pilot.integral()
     if not precise:
         return first
@@ -105,14 +106,11 @@ def integrate(solver: Solver, run: Run, rng: np.random.Generator, precise: bool)
     means = run.means + trust_pilot * (first.means - run.means)
     variances += trust_pilot[:, :, None] * (first.variances - variances)
 
-    batches, subjects, spent = (
-        _Batches(solver, Proposal(run.population, means, variances), means),
-        everyone,
-        0,
-    )
+    batches = _Batches(solver, Proposal(run.population, means, variances), means)
+    subjects, spent = everyone, 0
     most = _MOST_DRAWS if solver.engine.plans[0].structure.linear else _MOST_COSTLY_DRAWS
     for _ in range(_MOST_ROUNDS):
-        batches.add(subjects, rng)
+        batches.add(subjects, iterations)
         found, spent = batches.integral(), spent + len(subjects) * _BATCHES_PER_ROUND * BATCH
         if not found.error > _WANTED_ERROR or spent > most:
             break
@@ -130,20 +128,19 @@ class _Batches:
         self._levels, self._masses, self._squares = np.full(count, 1e300), np.zeros(count), np.zeros(count)
         self._first, self._second = np.zeros((count, n)), np.zeros((count, n, n))
 
-    def add(self, subjects: Indices, rng: np.random.Generator) -> None:
+    def add(self, subjects: Indices, iterations: Iterations) -> None:
         n, draws = self._origins.shape[1], _BATCHES_PER_ROUND * BATCH
         for own in np.array_split(
             subjects, min(1 + len(subjects) * draws * n // _NUMBERS_AT_ONCE, len(subjects))
         ):
-            points, densities = self._proposal.draw(own.repeat(_BATCHES_PER_ROUND), rng)
+            points, densities = self._proposal.draw(own.repeat(_BATCHES_PER_ROUND), iterations.rng)
             points = points.reshape(len(own), draws, n)
             deviances = self._solver.deviances(self._proposal.population, own, points)
+            iterations.report(1)
             excess = deviances - densities.reshape(len(own), draws)
             levels = np.minimum(self._levels[own], excess.min(1))
-            weights, old = (
-                np.exp((levels[:, None] - excess) / 2) / BATCH,
-                np.exp((levels - self._levels[own]) / 2),
-            )
+            weights = np.exp((levels[:, None] - excess) / 2) / BATCH
+            old = np.exp((levels - self._levels[own]) / 2)
             masses, offsets = weights.reshape(len(own), -1, BATCH).sum(2), points - self._origins[own, None]
             weighted = offsets * weights[:, :, None]
             self._levels[own], self.counts[own] = levels, self.counts[own] + _BATCHES_PER_ROUND

@@ -52,7 +52,7 @@ class Iterations:
     penalty: Penalty | None
     chains: int
     rng: np.random.Generator
-    # Called with how many more iterations are done.
+    # Called with how many more steps are done: iterations, and then rounds of importance draws.
     report: Callable[[int], None]
 
     def run(self, start: Population, modes: Floats, burn_in: int, averaging: int, free: Flags) -> Run:
@@ -78,10 +78,8 @@ class Iterations:
             path[k + 1 : end + 1] = population.x
             if draws.deviances.sum() < np.inf:
                 scores, means = frames.scores(centres, draws, 1 / (self.chains * rounds))
-                points, centres = (
-                    draws.points[:, rounds - 1 :: rounds],
-                    centres + gain / 2 * (means - centres),
-                )
+                points = draws.points[:, rounds - 1 :: rounds]
+                centres = centres + gain / 2 * (means - centres)
                 sound, caution = (frames, points, centres), min(2 * caution, 1)
                 if k >= burn_in:
                     sums += draws.points.sum(1)

@@ -35,7 +35,8 @@ class SampledObjective(Objective):
     def __init__(self, iterations: Iterations, run: Run, at_modes: Evaluation, precise: bool = True) -> None:
         solver, penalty, self._rng = iterations.solver, iterations.penalty, iterations.rng
         super().__init__(solver.engine, solver.space, "focei", penalty)
-        self.run, self._solver, self.integral = run, solver, integrate(solver, run, self._rng, precise)
+        self.run, self._solver, self._report = run, solver, iterations.report
+        self.integral = integrate(iterations, run, precise)
         self._proposal = Proposal(run.population, self.integral.means, self.integral.variances)
         self._columns: dict[int, Floats] = {}
         added, _, curvature = penalty(run.population) if penalty else (0.0, 0, 0)
@@ -119,6 +120,7 @@ class SampledObjective(Objective):
         if (population := self.space.population(x)) is None:
             return replace(self._base, value=np.inf)
         scores = self._scores(solver, population, sample)
+        self._report(1)
         gradient = scores.sum(0) + (self._penalty(population)[1] if self._penalty else 0)
         gradient = gradient * ~self.run.blocked
         value = self._base.value if np.isfinite(gradient).all() else np.inf
