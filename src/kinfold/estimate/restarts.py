@@ -124,10 +124,11 @@ def _began_far_off(objective: Objective, descent: Descent) -> bool:
     space, best = objective.space, descent.best
     if descent.trace[0] - best.value <= _FAR_FALL * len(objective.engine.schedule.observations.step):
         return False
-    far = abs(best.x - space.start)[: len(space.free)] > _FAR_MOVE * _scales(objective, best)
-    # An error that grows may be making up for a false minimum; one that shrinks was only a cautious guess.
+    moves = abs(best.x - space.start)[: len(space.free)] / _scales(objective, best)
+    # An error that grows may be making up for a false minimum; one that shrinks was perhaps only cautious.
     initial, final = (space.parameters(x)[0][space.free] for x in (space.start, best.x))
-    return bool((far & ~(_sizes_noise(objective) & (final > 0) & (final < initial))).any())
+    cautious = _sizes_noise(objective) & (final > 0) & (final < initial)
+    return bool((moves > np.where(cautious, LONG_WAY, _FAR_MOVE)).any())
 
 
 def _is_at(objective: Objective, pooled: Floats, descent: Descent) -> bool:
