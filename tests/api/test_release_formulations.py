@@ -111,6 +111,14 @@ def test_different_products_are_never_averaged():
         release(LINEAR, crossover().drop(columns="EVID"))
 
 
+def test_a_form_is_one_whatever_its_case_or_spaces():
+    rows = study([0.9, 0.8, 0.7]).assign(FORM=lambda rows: np.take(["Tablet", "tablet ", "TABLET"], rows.ID))
+    result = release(LINEAR, rows, by="FORM", posterior=False)
+    assert {name: each.subjects for name, each in result.groups.items()} == {"Tablet": ["0", "1", "2"]}
+    assert result.formulation("tablet") == result.formulation()
+    assert release(LINEAR, rows, posterior=False).formulation()
+
+
 def test_a_sample_before_the_reset_is_no_period():
     rows = pd.concat([pd.DataFrame({"ID": [0], "TIME": 0, "AMT": 0, "DV": 0}), study([1])])
     assert list(release(LINEAR, rows.assign(EVID=4 * (rows.AMT > 0)), posterior=False).subjects) == ["0"]

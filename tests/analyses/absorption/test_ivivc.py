@@ -18,6 +18,7 @@ from kinfold.analyses.absorption.ivivc.curves import curve_of
 from kinfold.analyses.absorption.ivivc.validation import Limits, compared, validation_of
 from kinfold.cli.commands import app
 from kinfold.data.dissolution import Vessels
+from kinfold.text import folded
 from tests.analyses.absorption import tablets
 from tests.analyses.absorption.tablets import DOSE, EXTENT, TIME_SCALE, dissolution, mean_curves, true_levels
 
@@ -33,7 +34,7 @@ clean = functools.cache(run)
 
 
 def peaks(result):
-    return {name.lower(): each.cmax.predicted for name, each in result.formulations.items()}
+    return {folded(name): each.cmax.predicted for name, each in result.formulations.items()}
 
 
 @pytest.mark.parametrize("saturable", [False, True])
@@ -54,7 +55,7 @@ def test_recovers_the_map_and_predicts_a_new_curve(saturable):
 def test_a_formulation_simulates_to_the_same_levels():
     new = clean().formulations["new"].prediction
     rows = pd.DataFrame({"ID": 1, "TIME": new.time, "AMT": DOSE * (np.array(new.time) == 0)})
-    simulated = kinfold.simulate(clean().formulation("new"), rows, typical=True).table
+    simulated = kinfold.simulate(clean().formulation("New"), rows, typical=True).table
     assert simulated.PRED.to_numpy() == approx(new.level, abs=0.002 * max(new.level))
 
 
@@ -154,6 +155,7 @@ def by_vessel():
         (dissolution().assign(DISSOLVED=lambda table: table.DISSOLVED / 100), {}),
         (dissolution().assign(DISSOLVED=lambda table: table.DISSOLVED.map("{}%".format)), {}),
         (dissolution().assign(FORM=lambda table: table.FORM.str.upper()).sample(frac=1, random_state=1), {}),
+        (dissolution().replace({"FORM": {"fast": "\u200bFast "}}), {}),
         (
             dissolution().rename(columns={"DISSOLVED": "Q", "FORM": "LOT"}),
             {"columns": ["DISSOLVED=Q", "FORM=LOT"]},

@@ -10,8 +10,9 @@ from kinfold.analyses.absorption.ivivc.kinetics import Kinetics, blank_model
 from kinfold.analyses.absorption.ivivc.relation import relation_of
 from kinfold.analyses.absorption.ivivc.remarks import remarks
 from kinfold.analyses.absorption.ivivc.validation import Limits, Validation
-from kinfold.api.absorption.ivivc_inputs import Evidence, is_model, named_form, open_tables, read_evidence
+from kinfold.api.absorption.ivivc_inputs import Evidence, is_model, open_tables, read_evidence
 from kinfold.api.absorption.ivivc_result import CONTENTS, Ivivc
+from kinfold.api.absorption.labels import label_among
 from kinfold.api.inputs import SEED, Additions, Codes, DataLike, Names, gather, listed
 from kinfold.api.models import ModelLike, Settings
 from kinfold.api.results import PathName, saved
@@ -120,8 +121,8 @@ def ivivc(
 def _external(given: list[str], evidence: Evidence) -> list[str]:
     forms, found = list(evidence.profiles), []
     for text in given:
-        for part in [text] if named_form(text, forms) else str(text).split(","):
-            if (name := named_form(part, forms)) is None:
+        for part in [text] if label_among(text, forms) else str(text).split(","):
+            if (name := label_among(part, forms)) is None:
                 raise InputError(
                     f"--external {part}: no such FORM has levels. Those that do are {', '.join(forms)}. "
                     "One without levels is predicted anyway."

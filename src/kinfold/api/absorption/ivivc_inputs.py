@@ -9,6 +9,7 @@ from kinfold.analyses.absorption.disposition import disposition_of, needs_of
 from kinfold.analyses.absorption.ivivc.kinetics import blank_model, driven
 from kinfold.analyses.absorption.ivivc.means import mean_response
 from kinfold.analyses.absorption.reference import is_absorbed, with_reference
+from kinfold.api.absorption.labels import label_among
 from kinfold.api.caveats import require_known
 from kinfold.api.inputs import DataLike, Inputs, Names
 from kinfold.api.provenance import Source, files_of
@@ -193,14 +194,10 @@ def _with_response(
     return fitted, [note] * is_absorbed(fitted) + [unlike] * (len(events.schedule.subjects) > 1)
 
 
-def named_form(name: object, forms: Iterable[str]) -> str | None:
-    return next((each for each in forms if each.casefold() == str(name).strip().casefold()), None)
-
-
 def _matched(profiles: Iterable[Profile], dissolution: Dissolution, table: Table) -> dict[str, list[Profile]]:
     matched: dict[str, list[Profile]] = {}
     for profile in profiles:
-        if (name := named_form(profile.form, dissolution.forms)) is None:
+        if (name := label_among(profile.form, dissolution.forms)) is None:
             table.fail(
                 f"FORM {profile.form} has levels but no curve in {dissolution.table.name}."
                 f"{suggestion(profile.form, dissolution.forms)} Give its name there with --level "

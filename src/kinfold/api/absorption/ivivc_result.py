@@ -10,6 +10,7 @@ from kinfold.analyses.absorption.formulation import formulation_of
 from kinfold.analyses.absorption.ivivc.correlation import Correlation, Formulation
 from kinfold.analyses.absorption.ivivc.relation import Relation
 from kinfold.analyses.absorption.ivivc.validation import Limits, Validation
+from kinfold.api.absorption.labels import label_among
 from kinfold.api.results import Contents, Result
 from kinfold.api.summary import Grid, Summary
 from kinfold.errors import one_of
@@ -51,8 +52,8 @@ class Ivivc(Result):
 
     def formulation(self, form: str) -> Model:
         """The reference, releasing each dose as predicted for `form`. It serves `simulate`."""
-        one_of("FORM", str(form), self.formulations)
-        prediction = self.formulations[str(form)].prediction
+        name = one_of("FORM", label_among(form, self.formulations) or str(form), self.formulations)
+        prediction = self.formulations[name].prediction
         return formulation_of(self.model, np.array(prediction.time), np.array(prediction.absorbed))
 
     def table(self, name: str = "predictions") -> "pd.DataFrame":

@@ -10,6 +10,7 @@ from kinfold.analyses.absorption.dose_units import for_doses_in
 from kinfold.analyses.absorption.estimation import Group
 from kinfold.analyses.absorption.reference import is_absorbed, reference_needs, with_reference
 from kinfold.analyses.absorption.remarks import named
+from kinfold.api.absorption.labels import label_of
 from kinfold.api.folders import FORMULATIONS
 from kinfold.api.inputs import DataLike, Inputs, Names
 from kinfold.data import Events, data_options, read_events
@@ -18,6 +19,7 @@ from kinfold.data.reading import read_fields
 from kinfold.errors import InputError
 from kinfold.model import Model
 from kinfold.model.faults import suggestion
+from kinfold.text import folded
 
 _PERIOD = " (period "
 
@@ -81,13 +83,13 @@ def _headers(events: Events) -> dict[str, str]:
 
 
 def _values(events: Events, header: str, *, of_doses: bool) -> list[list[str]]:
-    """Per subject: the different cells of a column."""
-    table, column, found = events.schedule, events.frame[header], []
+    """Per subject: the different cells of a column. Those that differ only in case are spelt as at first."""
+    table, column, found, spelt = events.schedule, events.frame[header], [], dict[str, str]()
     for subject in range(len(table.subjects)):
         steps = np.arange(*table.starts[subject : subject + 2])
         rows = table.row[steps[table.dose[steps] >= 0] if of_doses else steps]
-        cells = column.iloc[rows[rows >= 0]].dropna().unique()
-        found.append([f"{cell:.15g}" if isinstance(cell, float) else str(cell) for cell in cells])
+        labels = filter(None, map(label_of, column.iloc[rows[rows >= 0]].dropna().unique()))
+        found.append(list(dict.fromkeys(spelt.setdefault(folded(label), label) for label in labels)))
     return found
 
 

@@ -14,6 +14,7 @@ from kinfold.analyses.absorption.formulation import formulation_of
 from kinfold.analyses.absorption.pooling import Pooled
 from kinfold.analyses.absorption.proportionality import Proportionality
 from kinfold.analyses.absorption.remarks import named
+from kinfold.api.absorption.labels import label_among
 from kinfold.api.destination import Writer
 from kinfold.api.folders import FITTED, FORMULATIONS
 from kinfold.api.results import Contents, Result
@@ -88,14 +89,8 @@ class Release(Result):
         choices = ", ".join(self.groups) or "none"
         if group is None and len(self._curves) > 1:
             raise InputError(f"Each {self._by} has its own formulation. Name one of: {choices}.")
-        key = (
-            next(iter(self._curves))
-            if group is None
-            else group
-            if isinstance(group, str)
-            else f"{group:.15g}"
-        )
-        if key not in self._curves:
+        key = next(iter(self._curves)) if group is None else label_among(group, self._curves)
+        if key is None:
             raise InputError(f"There is no group {group}. The groups are: {choices}.")
         curve = self._curves[key]
         model = formulation_of(self.model, curve.times, curve.fractions, curve.spread, curve.parameters)
