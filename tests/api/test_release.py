@@ -16,11 +16,13 @@ from benchmarks.release import (
     first_order_levels,
     paper_levels,
     table,
+    with_student_noise,
 )
 from kinfold import InputError, parse_model, release
 from kinfold.model import Uncertainty
 
 CLEAN = table(DAY, first_order_levels(DAY), 100)
+STUDENT = parse_model(LINEAR.to_text().replace("lognormal(sd=noise", "student(df=4, scale=noise * conc"))
 SHAPES = {
     "burst": lambda t: 1 - 0.4 * np.exp(-4 * t) - 0.6 * np.exp(-0.15 * t),
     "two peaks": lambda t: 1 - 0.5 * np.exp(-((t / 1.5) ** 2)) - 0.5 * np.exp(-((t / 9) ** 5)),
@@ -96,15 +98,27 @@ def test_the_band_holds_the_amount(shape):
 
 @pytest.mark.parametrize(("shape", "times"), [("lag", DAY), ("burst", DAY[1:])])
 def test_a_level_beside_an_abrupt_turn_is_not_taken_for_an_outlier(shape, times):
-    model = parse_model(LINEAR.to_text().replace("lognormal(sd=noise", "student(df=4, scale=noise * conc"))
     levels = convolved(SHAPES[shape], times)
     rows = table(times, levels, 100)
-    result = release(model, rows.assign(CENS=(rows.DV < 0.02) * 1, DV=rows.DV.clip(0.02)))
+    result = release(STUDENT, rows.assign(CENS=(rows.DV < 0.02) * 1, DV=rows.DV.clip(0.02)))
     measured = levels > 0.02
     assert result.converged
     assert np.array(result.subjects["1"].fit.predicted.median)[measured] == pytest.approx(
         levels[measured], rel=0.1
     )
+
+
+def test_students_own_tails_are_not_remarked_on_but_a_wild_level_is():
+    times, generator = np.arange(1, 49) / 2, np.random.default_rng(1)
+    noisy = [with_student_noise(first_order_levels(times), generator) for _ in range(8)]
+    # Half of such subjects have a level beyond 4 times the scale.
+    assert sum(abs(levels / first_order_levels(times) - 1).max() > 0.4 for levels in noisy) >= 3
+    noisy[0][20] *= 5
+    rows = pd.concat(table(times, levels, 100, subject) for subject, levels in enumerate(noisy))
+    (warning,), *others = (
+        each.warnings for each in release(STUDENT, rows, posterior=False).subjects.values()
+    )
+    assert "explains 1 of the 48 levels" in warning and "iloc[21]" in warning and not any(others)
 
 
 def test_the_band_widens_where_there_are_no_levels():

@@ -46,8 +46,11 @@ class Estimate:
 
         Where the table states no dose, it is the amount.
         """
-        uncapped = self.rates @ self.design.grid.areas(ages).T
-        return np.asarray(np.minimum(uncapped, self._ceiling[:, None]) * self._extent(subject))
+        # In place, as fresh arrays of this size take longer to get than to fill.
+        found = self.rates @ self.design.grid.areas(ages).T
+        np.minimum(found, self._ceiling[:, None], out=found)
+        found *= self._extent(subject)
+        return np.asarray(found)
 
     def fraction_rates(self, ages: Floats, subject: int | None = None) -> Floats:
         """The slope of `fractions`."""
@@ -55,7 +58,8 @@ class Estimate:
         found = rates @ grid.weights(ages).T
         late = ages > self.design.sampled_until
         found[:, late] *= rates @ grid.areas(ages[late]).T < self._ceiling[:, None]
-        return np.asarray(found * self._extent(subject))
+        found *= self._extent(subject)
+        return np.asarray(found)
 
     def absorbed(self, times: Floats, subject: int) -> Floats:
         """The amount from all of the subject's doses, at times of the table."""
