@@ -86,6 +86,7 @@ def _doses(canvas: Canvas, found: Extrapolation, units: Units) -> Gallery:
     caption = (
         f"At this dose the children's median {found.match} is the adults'. Per kg is of the reference weight."
     )
+    caption += " The interval takes the scaling as exact." * bool(found.trial.model.uncertainty)
     return Gallery("Dose against age", caption, tuple(panels), tuple(legend))
 
 

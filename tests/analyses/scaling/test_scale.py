@@ -151,6 +151,24 @@ def test_uncertainty_reaches_the_dose_only_where_it_does_not_cancel(flow):
         assert np.log(interval["upper"] / interval["lower"]) == pytest.approx(2 * 1.96 * sd, rel=0.12)
 
 
+def test_an_uncertainty_that_cancels_leaves_the_sampling_error_in_the_doses_interval():
+    model = parse_model(PLAIN).with_estimates({}, {}, {}, Uncertainty(("cl_pop",), np.array([[0.2**2]])))
+    few, many = (
+        kinfold.scale(model, doses(WT=70, SS=1, II=12), ages=5, subjects=count).ages[0].dose["interval"]
+        for count in (50, 2000)
+    )
+    for interval in (few, many):
+        assert interval["lower"] < 100 * SIZE**0.75 < interval["upper"]
+    assert many["upper"] / many["lower"] < 1.04 < few["upper"] / few["lower"]
+
+
+def test_the_doses_unit_is_that_of_the_last_dose():
+    text = PLAIN + "state gut [ug]\nflow gut -> a : gut / 1 [h]"
+    table = doses(TIME=[0, 1], AMT=[100, 5000], CMT=["a", "gut"], II=[12, 0], ADDL=[3, 0])
+    result = scaled(text, table, subjects=20)
+    assert (result.regimen["amount"], result.units["dose"]) == (100, "mg")
+
+
 def test_a_study_gives_its_commonest_regimen_and_its_median_weight():
     study = pd.read_csv(data_path("mavoglurant"))
     result = scaled(PLAIN, study)

@@ -42,6 +42,8 @@ def facts(result: "Scaling") -> Grid:
         "organs and blood flows": "by age, weight and sex"
         * ("reference_weight" in result.model.nodes_by_name),
         "uncertainty": UNCERTAINTY_SOURCES[result.uncertainty] if result.uncertainty else "none in the model",
+        "dose's interval": "from that and the number of virtual subjects; it takes the scaling as exact"
+        * bool(result.uncertainty),
         "observed": real
         and f"{real['inside_90']:.0%} of {counted(real['observations'], 'sample')} inside the 90% interval",
     }

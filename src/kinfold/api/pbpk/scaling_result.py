@@ -74,7 +74,7 @@ class Scaling(Result):
 
     @property
     def units(self) -> dict[str, str | None]:
-        model, series = self.model, self._found.trial.regimen.series
+        model, last = self.model, self._found.trial.regimen.last
         level = model.units_by_name[self.output]
         area = level and model.time_unit and f"{model.time_unit}*{level}"
         return {
@@ -82,7 +82,7 @@ class Scaling(Result):
             "auc": area,
             "peak": level,
             "trough": level,
-            "dose": model.states[series[-1].state].unit,
+            "dose": model.states[last.state].unit,
         }
 
     @property

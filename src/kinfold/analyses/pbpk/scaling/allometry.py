@@ -126,6 +126,7 @@ class Allometry:
                 if (is_own or len(self._found) == before) and not moving and self._exponents.of(expression):
                     self._note(expression, "model", *self._responses.in_children(expression).tolist())
             elif not moving:
+                # The repeat, dropped in the end, tells what uses this name that it is made from others.
                 self._found += self._found[-1:]
         return expression
 

@@ -58,9 +58,13 @@ class Regimen:
     is_median: bool
 
     @property
+    def last(self) -> Series:
+        """With the last dose, which is the maintenance dose where there is a loading one."""
+        return max(self.series, key=lambda each: (each.times[-1], each.amount))
+
+    @property
     def amount(self) -> float:
-        """Of the last dose, which is the maintenance dose where there is a loading one."""
-        return max(self.series, key=lambda each: (each.times[-1], each.amount)).amount
+        return self.last.amount
 
     @property
     def is_repeated(self) -> bool:
