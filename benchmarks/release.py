@@ -1,10 +1,6 @@
-"""`release`: its speed, the errors of Trägårdh 2017 (Table 3), and its sampler beside two others.
-
-python -m benchmarks.release [speed] [errors] [samplers]
-"""
+"""`release`: its speed, the errors of Trägårdh 2017 (Table 3), and its sampler beside two others."""
 
 import math
-import sys
 import time
 from unittest import mock
 
@@ -260,8 +256,3 @@ def samplers():
                 spent,
                 f"{gradients / found.min_ess:,.0f}",
             )
-
-
-if __name__ == "__main__":
-    for part in sys.argv[1:] or ["speed", "errors"]:
-        {"speed": speed, "errors": errors, "samplers": samplers}[part]()

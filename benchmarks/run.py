@@ -190,6 +190,7 @@ SECTIONS = {
     paediatric.informed: (),
     release.speed: (),
     release.errors: (),
+    release.samplers: (),
     coverage.coverage: (),
     cluster.speed: (),
     processors.avx2: (),

@@ -5,16 +5,15 @@ from collections.abc import Iterable, Mapping
 from kinfold.analyses.pbpk.lumping.partitions import Lump
 from kinfold.analyses.pbpk.lumping.roles import Role
 from kinfold.analyses.pbpk.lumping.scenario import Scenario
+from kinfold.data.seen import measure_of
 from kinfold.errors import InputError
 from kinfold.model import Model
 from kinfold.model.lines import Expression, parse_expression
 from kinfold.units import bracketed
 
-_WEIGHTS = ("WT", "WGT", "WEIGHT", "BW")
-
 
 def size_factor(model: Model, scenario: Scenario) -> Expression:
-    by_name = [each for each in model.covariates if each.name.upper() in _WEIGHTS]
+    by_name = [each for each in model.covariates if measure_of(each.name) == "weight"]
     found = by_name or [each for each in model.covariates if each.unit in ("kg", "lb")]
     if len(found) != 1:
         raise InputError("--lumped-rates allometry needs one covariate for body weight. Call it WT.")
