@@ -6,6 +6,7 @@ a small fit's whole process, so it only checks the list, in the tests.
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from fractions import Fraction
@@ -121,6 +122,15 @@ def bracketed(unit: str | None) -> str:
 def unit_factor(from_unit: str | None, to_unit: str | None) -> float:
     """The `conversion`, or 1 where either unit is not stated."""
     return conversion(from_unit, to_unit) if from_unit and to_unit and from_unit != to_unit else 1.0
+
+
+def known_unit(text: str | None) -> str | None:
+    """A header's brackets may hold a remark, as in `WT (baseline)`."""
+    if text:
+        with suppress(InputError):
+            parse_unit(text)
+            return " ".join(text.split())
+    return None
 
 
 def quotient(a: str, b: str) -> str:

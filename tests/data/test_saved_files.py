@@ -93,11 +93,73 @@ def test_a_header_that_was_guarded_against_spreadsheets_keeps_its_name(read):
         "ID,DATE,TIME / 1,2024-03-01,8.30 / 1,2024-03-01,14.45",
         "ID,DATE,TIME / 1,2024-03-01,0.354167 / 1,2024-03-01,0.614583",
         "ID,TIME / 1,0830 / 1,1445",
+        "ID,DATE,TIME / 1,2024-03-01,8.00 / 1,2024-03-01,8.50 / 1,2024-03-01,14.25",
+        "ID,DATE,TIME / 1,2024-03-01,8 / 1,2024-03-01,8.3",
+        "ID,DATE,TIME / 1,1,8.00 / 1,2,8.50",
+        "ID,DATE,TIME / 1,2024-03-01,8:00 / 1,2024-03-01,8.5",
+        "ID,TIME / 1,8:00 / 1,8.30",
     ],
 )
 def test_a_time_of_day_is_not_taken_for_decimal_hours(read, refusal, table):
     assert "08:30" in refusal(table)
     assert read(table, units="TIME=h")
+
+
+@pytest.mark.parametrize(
+    ("header", "first", "second", "minutes"),
+    [
+        ("TIME [h]", "8.00", "8.50", 30),
+        ("TIME (hh.mm)", "8.00", "8.50", 50),
+        ("TIME (hh.mm)", "8.3", "14", 330),
+        ("TIME (HHMM)", "5", "0830", 505),
+        ("TIME", "8.5", "8.75", 15),
+        ("TIME", "8.00", "9", 60),
+    ],
+)
+def test_a_number_beside_a_date_is_read_where_nothing_is_in_doubt(read, header, first, second, minutes):
+    events = read(f"ID,DATE,{header} / 1,2024-03-01,{first} / 1,2024-03-01,{second}")
+    assert events.schedule.time * 60 == pytest.approx([0, minutes])
+
+
+def test_hours_and_minutes_have_no_75th_minute(refusal):
+    assert "TIME is 8.75 (read as 8:75)" in refusal("ID,TIME / 1,8.75", units="TIME=hh.mm")
+
+
+EVENTS = "A,0,1,. / A,30,0,2000"
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        f",min,g,ng/mL / ID,TIME,AMT,DV / {EVENTS}",
+        f"Study 12,(min),[g],ng/mL /  / A remark / ID,TIME,AMT,DV / {EVENTS}",
+        f"Subject,Time (min),Dose (g),Level (ng/mL) / ID,TIME,AMT,DV / {EVENTS}",
+        f"ID,TIME,AMT,DV / Units,min,g,ng/mL / {EVENTS}",
+        f"ID,TIME,AMT [g],DV / #,min,g,ng/mL / {EVENTS}",
+        f"# - min g ng/mL / ID TIME AMT DV / {EVENTS.replace(',', ' ')}",
+        f"Time unit,min,, / ID,TIME,AMT [g],DV [ng/mL] / {EVENTS}",
+    ],
+)
+def test_a_row_of_units_is_applied(read, table):
+    events = read(table)
+    schedule = events.schedule
+    assert (schedule.time[1], schedule.doses.amount[0], schedule.observations.value[0]) == (0.5, 1000, 2)
+    assert warning(events, "TIME [min]")
+
+
+@pytest.mark.parametrize("title", ["Age,years,,", "Weight,70,kg,", "Levels (ng/mL),,,", "# In: h, mg"])
+def test_a_remark_is_no_row_of_units(read, title):
+    assert list(read(f"{title} / ID,TIME,AMT,DV / {EVENTS}").frame) == ["ID", "TIME", "AMT", "DV"]
+
+
+def test_units_that_cannot_be_applied_are_not_passed_over(read, refusal):
+    assert "Did you mean ng" in refusal(f",,,NG/ML / ID,TIME,AMT,DV / {EVENTS}")
+    assert "no 'nanogram'" in refusal(f",h,,nanogram/mL / ID,TIME,AMT,DV / {EVENTS}")
+    assert "row 1: has g for the column AMT [mg]" in refusal(f",,g, / ID,TIME,AMT [mg],DV / {EVENTS}")
+    assert "not one for each" in refusal("min g / ID TIME AMT / 1 0 1 / 1 2 1")
+    assert read("ID,TIME [min],X / 1,30,1", names="ID,TIME,AMT").schedule.time.tolist() == [0.5]
+    assert "is MCG, but AMT is read in mg" in refusal("ID,TIME,AMT,AMT_UNIT / 1,0,1,MCG")
+    assert "is mg/kg, but AMT is read in mg" in refusal("ID,TIME,AMT,AMT_UNIT / 1,0,1,mg/kg")
 
 
 def test_what_cannot_be_seen_changes_nothing(read):

@@ -54,6 +54,12 @@ def to_text(value: object) -> str:
     return str(value)
 
 
+def with_colon(text: str, layout: str) -> str:
+    """`8.3` in the layout hh.mm, or `830` in hhmm, as 8:30. Other text stays."""
+    minutes = round(to_number(text) * (100 if "." in layout else 1), 6)
+    return f"{minutes // 100:.0f}:{minutes % 100:02g}" if minutes >= 0 else text
+
+
 @dataclass(frozen=True, eq=False)
 class Texts:
     """Row i holds `labels[codes[i]]`. Labels are distinct and all in use; a missing cell's is empty."""

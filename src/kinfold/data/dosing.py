@@ -13,6 +13,7 @@ from kinfold.data.needs import Needs
 from kinfold.data.runs import Positions
 from kinfold.data.schedule import MODELLED_DURATION, MODELLED_RATE, Doses
 from kinfold.data.times import Times, read_lengths
+from kinfold.units import quotient
 
 
 @dataclass(frozen=True)
@@ -227,8 +228,6 @@ def _convert(
             continue
         what = f"RATE into {need.name}"
         if rates.unit:
-            from kinfold.units import quotient
-
             mass = need.unit or amounts.unit
             rate[infused] *= rates.factor(
                 rates.unit, mass and times.unit and quotient(mass, times.unit), what

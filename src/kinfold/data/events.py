@@ -14,9 +14,10 @@ from kinfold.data.rows import Rows
 from kinfold.data.runs import flags_at, latest
 from kinfold.data.schedule import Schedule
 from kinfold.data.scheduling import build_schedule, timing_warnings
-from kinfold.data.seen import known_unit, seen_in
+from kinfold.data.seen import seen_in
 from kinfold.data.steps import ROUNDING, Steps, order_steps
 from kinfold.errors import InputError
+from kinfold.units import known_unit
 
 if TYPE_CHECKING:
     import pandas as pd

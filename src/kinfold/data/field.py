@@ -12,6 +12,7 @@ from kinfold.data.runs import Positions
 from kinfold.data.table import Picked, Table, positions
 from kinfold.errors import InputError
 from kinfold.text import folded
+from kinfold.units import conversion
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,8 +101,6 @@ class Field:
                 f"{what} is in {unit}, but the model has no unit for it: not converted."
             )
             return 1.0
-        from kinfold.units import conversion
-
         try:
             factor = conversion(unit, target, molar_mass)
         except InputError as error:

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
+from functools import partial
 
 import numpy as np
 
-from kinfold.data.cells import FAILED_FORMULA, Texts
+from kinfold.data.cells import FAILED_FORMULA, Texts, with_colon
 from kinfold.data.constants import with_constants
 from kinfold.data.decimals import may_have_thousands_points, with_decimal_points
 from kinfold.data.field import Field
@@ -194,9 +195,11 @@ class Fields:
             str(code): str(meaning) for key in keys for code, meaning in self._levels.get(key, {}).items()
         }
         cells = self.table.columns[header]
-        return Field(
-            name, header, cells.texts.recoded(meanings) if meanings else cells, unit or None, self.table
-        )
+        if meanings:
+            cells = cells.texts.recoded(meanings)
+        if unit and unit.lower() in ("hh.mm", "hhmm"):
+            cells, unit = cells.texts.relabelled(partial(with_colon, layout=unit)), "h"
+        return Field(name, header, cells, unit or None, self.table)
 
     def _warn_of_encoding(self, fields: list[Field]) -> None:
         if encoding := self.table.guessed_encoding:

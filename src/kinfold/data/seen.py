@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import suppress
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -11,7 +10,6 @@ from kinfold.arrays import Flags, Floats, Indices
 from kinfold.data.covariates import SURE_MISSING_CODES, Covariate
 from kinfold.data.field import Field
 from kinfold.data.runs import changes
-from kinfold.errors import InputError
 
 # The columns that are taken for a measure of the body without being told, in capitals.
 BODY = {
@@ -66,17 +64,6 @@ class Extent(tuple[float, float]):
 def measure_of(column: str) -> str | None:
     """The key of `BODY`."""
     return next((measure for measure, spellings in BODY.items() if column.upper() in spellings), None)
-
-
-def known_unit(text: str | None) -> str | None:
-    """A header's brackets may hold a remark, as in `WT (baseline)`."""
-    if text:
-        from kinfold.units import parse_unit
-
-        with suppress(InputError):
-            parse_unit(text)
-            return " ".join(text.split())
-    return None
 
 
 def unweighed(column: str, values: Floats) -> Flags:

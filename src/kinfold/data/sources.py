@@ -1,5 +1,6 @@
 """A table from a file or a frame: its header, and the rows that are neither blank nor comments."""
 
+import re
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
@@ -14,6 +15,7 @@ from kinfold.data.headers import Headers
 from kinfold.data.limits import MAX_ROWS, MAX_TITLE_ROWS
 from kinfold.data.options import DataOptions
 from kinfold.data.table import Table, counted
+from kinfold.data.unit_rows import units_in, with_units
 from kinfold.errors import InputError
 from kinfold.text import unguarded
 
@@ -21,6 +23,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _FRAME = "data frame"
+_NEAREST = 3
+# Any number, time or date, but not the digits in 1/h or m2.
+_NUMERIC = re.compile(r"^[^A-Za-z]*\d[^A-Za-z]*$|\d:\d|\d{4}")
 # Text copied from a page brings these along, and a header with one would lose its role.
 _INVISIBLE = dict.fromkeys((0xAD, *range(0x200B, 0x2010), *range(0x202A, 0x202F), 0x2060, 0xFEFF))
 
@@ -32,10 +37,16 @@ def table_from_file(path: Path, options: DataOptions, key: str = "ID") -> Table:
     headers = list(options.names) or _header_cells(sheet, header_row)
     _check_headers(sheet.name, headers, len(sheet.rows) - header_row - 1)
 
-    marks = _comment_marks(headers[0])
+    marks, noted = _comment_marks(headers[0]), {}
+    for index in _beside_header(sheet, header_row, marks, replaced=bool(options.names)):
+        if units := units_in(sheet, index, headers):
+            headers = with_units(f"{sheet.name}, row {index + 1}", headers, units)
+            noted[index + 1] = ", ".join(headers[k] for k in units if k < len(headers) and headers[k])
     rows, numbers, comments = [], [], []
     for number, row in enumerate(islice(sheet.rows, header_row + 1, None), header_row + 2):
         first = row[0].strip() if row else ""
+        if number in noted:
+            continue
         if _is_comment(first, marks):
             comments.append(number)
         elif first or any(cell.strip() for cell in row):
@@ -52,6 +63,7 @@ def table_from_file(path: Path, options: DataOptions, key: str = "ID") -> Table:
     table = Table(sheet.name, named, np.array(numbers), content, sheet.delimiter, sheet.guessed_encoding)
     if unnamed := sum(any(cells.labels) for cells in columns) - sum(any(c.labels) for c in named.values()):
         table.warnings.append(f"Left out {counted(unnamed, 'column')} without a name.")
+    table.warnings.extend(f"Row {number} is read as units: {names}." for number, names in noted.items())
     _note_comments(table, comments)
     return table
 
@@ -102,6 +114,17 @@ def _cells(series: "pd.Series[Any]") -> Cells:
     # The code of a missing value, -1, finds the last label.
     labels = Texts.of([*map(to_text, distinct.tolist()), *([""] if codes.min(initial=0) < 0 else [])])
     return Texts(labels.codes[codes], labels.labels)
+
+
+def _beside_header(sheet: Sheet, header_row: int, marks: tuple[str, ...], *, replaced: bool) -> list[int]:
+    """The nearest rows that are no events, a header that --names has `replaced` among them."""
+    above = (k for k in range(header_row - (not replaced), -1, -1) if "".join(sheet.rows[k]).strip())
+    found = list(islice(above, _NEAREST))
+    for index, row in enumerate(sheet.rows[header_row + 1 : header_row + 1 + _NEAREST], header_row + 1):
+        if any(map(_NUMERIC.search, row)) and not _is_comment(row[0].strip(), marks):
+            break
+        found.append(index)
+    return found
 
 
 def _comment_marks(first_header: str) -> tuple[str, ...]:

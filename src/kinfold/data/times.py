@@ -24,7 +24,8 @@ _STAMP = re.compile(
     re.ASCII | re.IGNORECASE,
 )
 _BARE_CLOCK = re.compile(r"0[1-9][0-5]\d")
-_POINTED_CLOCK = re.compile(r"\d\d?\.[0-5]\d")
+_POINTED_CLOCK = re.compile(r"\d{0,2}\.[0-5]\d?")
+_CLOCK_ADVICE = "Write times like 08:30, or give --unit TIME=h (hours), TIME=hh.mm or TIME=hhmm."
 # A spreadsheet's numbers for the years 1990 to 2050.
 _SERIALS = (32_874, 54_789)
 _CLOCK_UNITS = re.compile(r"h|hrs?|hours?|.*h:mm(:ss)?", re.IGNORECASE)
@@ -69,7 +70,7 @@ def read_times(fields: Fields, unit: str | None, firsts: Positions, may_go_back:
         if field.unit is None and isinstance(field.cells, Texts):
             field.refuse(
                 field.cells.matching(_BARE_CLOCK.fullmatch),
-                "which looks like a time of day. Write it like 08:30, or state its unit with --unit.",
+                f"which looks like a time of day. {_CLOCK_ADVICE}",
             )
         # Before the column's unit stands in for the model's, so that a model without one gets its warning.
         factor = field.factor(field.unit, unit)
@@ -183,12 +184,16 @@ def _read_clock(fields: Fields, dates: Field | None, firsts: Positions, may_go_b
         role, dates = dates.name if dates and dates.header == field.header else "DATE", field
     elif dates is None:
         _refuse_unread_dates(fields)
+        if field.unit is None:
+            _refuse_pointed_clocks(field, dated=False)
         return seconds - zones.each(zone_seconds)
     else:
         role, days = dates.name, dates.cells.texts
         dates.refuse(days.missing, "but every row needs a date.")
-        if field.unit is None and is_date(days.cell(0)):
-            _refuse_disguised_clocks(field)
+        if field.unit is None:
+            if is_date(days.cell(0)) and (field.cells.floats < 1).all():
+                field.refuse(field.cells.floats > 0, f"which could be a share of the day. {_CLOCK_ADVICE}")
+            _refuse_pointed_clocks(field, dated=True)
     field.refuse(
         (seconds < 0) | (seconds > _DAY),
         f"which is no time of day. If TIME is already elapsed time, leave the date unread: --column {role}=",
@@ -197,15 +202,15 @@ def _read_clock(fields: Fields, dates: Field | None, firsts: Positions, may_go_b
     return _choose_order(dates, candidates, seconds - zones.each(zone_seconds), firsts, may_go_back)
 
 
-def _refuse_disguised_clocks(field: Field) -> None:
-    """A number beside a date is in hours, unless all look like 8.30, or like shares of a day."""
+def _refuse_pointed_clocks(field: Field, *, dated: bool) -> None:
+    """8.30 may be half past eight, which a spreadsheet saves as 8.3. One such as 8.75 settles it."""
     texts = field.cells.texts
-    advice = "Write times like 08:30, or give --unit TIME=h if these are decimal hours."
-    if all(map(_POINTED_CLOCK.fullmatch, texts.labels)):
-        minutes = texts.matching(lambda label: not label.endswith(("00", "25", "50")))
-        field.refuse(minutes, f"which could be hours and minutes. {advice}")
-    if (field.cells.floats < 1).all():
-        field.refuse(field.cells.floats > 0, f"which could be a share of the day. {advice}")
+    pointed = {label for label in texts.labels if to_number(label) % 1 > 0}
+    if all(map(_POINTED_CLOCK.fullmatch, pointed)):
+        field.refuse(
+            texts.matching(lambda label: label in pointed and (dated or label[-3:-2] == ".")),
+            f"which could be hours and minutes, or decimal hours. {_CLOCK_ADVICE}",
+        )
 
 
 def _refuse_unread_dates(fields: Fields) -> None:

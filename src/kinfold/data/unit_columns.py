@@ -10,8 +10,9 @@ from kinfold.data.field import Field
 from kinfold.data.fields import Fields
 from kinfold.data.headers import spelling
 from kinfold.data.needs import Needs
+from kinfold.data.unit_rows import unit_spelt
 from kinfold.errors import InputError
-from kinfold.units import conversion, parse_unit
+from kinfold.units import conversion, known_unit, parse_unit
 
 _UNITS_OF = re.compile(r"(?:UNITS?(?:OF)?\W?(?P<after>.*)|(?P<before>.*?)\W?(?:UNITS?|UOM)|(?P<short>.+)U)")
 # How such a column may refer to a role, if no other column has that name.
@@ -67,17 +68,16 @@ def _converts(word: str, unit: str) -> bool:
 
 def _compare(column: Field, field: Field, unit: str, *, certain: bool) -> None:
     def differs(label: str) -> bool:
-        try:
-            theirs, ours = parse_unit(label), parse_unit(unit)
-        except InputError:
+        if not (label := unit_spelt(label)) or not known_unit(unit):
             return False
+        theirs, ours = parse_unit(label), parse_unit(unit)
         if theirs.dimension != ours.dimension:
-            return certain and bool(theirs.dimension)
+            return certain
         # A bare UNIT of kg is the weight's.
         return theirs.scale != ours.scale and (certain or label not in ("kg", "lb"))
 
     column.refuse(
-        (field.cells.floats > 0) & column.cells.texts.matching(lambda label: bool(label) and differs(label)),
+        (field.cells.floats > 0) & column.cells.texts.matching(differs),
         f"but {field.header} is read in {unit}. Write it in one unit, and give that with --unit "
         f"{field.name}=UNIT. If {column.header} is about something else, rename it.",
     )

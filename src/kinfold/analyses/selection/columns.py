@@ -18,14 +18,14 @@ from kinfold.data.headers import name_and_unit
 from kinfold.data.options import NO_OPTIONS
 from kinfold.data.reading import read_fields, read_rows
 from kinfold.data.runs import Positions, lengths
-from kinfold.data.seen import known_unit, unweighed
+from kinfold.data.seen import unweighed
 from kinfold.data.subjects import first_rows
 from kinfold.data.table import Table
 from kinfold.errors import InputError
 from kinfold.model import Model
 from kinfold.model.lexer import NAME, RESERVED
 from kinfold.text import folded
-from kinfold.units import parse_unit
+from kinfold.units import known_unit, parse_unit
 
 if TYPE_CHECKING:
     import pandas as pd

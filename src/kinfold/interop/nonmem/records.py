@@ -14,7 +14,7 @@ from kinfold.data.files import read_bytes
 from kinfold.data.headers import DATE_ROLES
 from kinfold.data.limits import MAX_ROWS
 from kinfold.data.needs import Needs
-from kinfold.data.options import NO_OPTIONS
+from kinfold.data.options import DataOptions
 from kinfold.data.runs import changes
 from kinfold.data.table import Table, counted
 from kinfold.data.times import by_the_clock, clock_seconds, read_times
@@ -138,7 +138,7 @@ def _with_numbers(table: Table) -> Table:
         )
     if "ID" in columns and "TIME" in columns:
         columns["TIME"] = columns["TIME"].texts.relabelled(lambda label: label or "0")
-        fields = Fields(replace(table, columns=columns), Needs("h", (), ()), NO_OPTIONS)
+        fields = Fields(replace(table, columns=columns), Needs("h", (), ()), DataOptions(units={"TIME": "h"}))
         if by_the_clock(fields):
             firsts = changes(columns["ID"].texts.codes).nonzero()[0]
             resets = columns["EVID"].floats >= 3 if "EVID" in columns else np.zeros(len(table), np.bool_)
