@@ -1,6 +1,6 @@
 """Users' text on its way from a file, or to a terminal or a spreadsheet."""
 
-import codecs
+import json
 import math
 import re
 import unicodedata
@@ -12,7 +12,7 @@ _HARMLESS = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eEdD][-+]?\d+)?|[-+]")
 
 def encoding_of(content: bytes) -> str:
     """Of a model or of settings. Some Windows tools write UTF-16 unless they are told otherwise."""
-    return "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    return json.detect_encoding(content)
 
 
 def folded(text: str) -> str:

@@ -20,7 +20,6 @@ COMMENT_MARKS = ("#", "@")
 _COMMENT_LINE = re.compile(rf"^[{''.join(COMMENT_MARKS)}][^\r\n]*[\r\n]*", re.MULTILINE)
 # Detection takes time in proportion to the sample.
 _SAMPLE_CHARACTERS = 8192
-_PLAIN = bytes(range(32, 127)) + b"\t\r\n"
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,10 @@ def read_sheets(path: Path, content: bytes, options: DataOptions) -> list[Sheet]
 
 
 def _delimited(path: Path, content: bytes, options: DataOptions) -> Sheet:
-    encoding = options.encoding or _encoding_of(content)
+    import chardet
+    import clevercsv
+
+    encoding = options.encoding or chardet.detect(content)["encoding"]
     not_text = f"{path}: is not plain text. Give a delimited table or a workbook, or set --encoding."
     if encoding is None:
         raise InputError(not_text)
@@ -75,7 +77,8 @@ def _delimited(path: Path, content: bytes, options: DataOptions) -> Sheet:
     if delimiter is None:
         # The spaces in a long preamble of comments would outvote the table's delimiter.
         sample = _COMMENT_LINE.sub("", text[: 100 * _SAMPLE_CHARACTERS]) or text
-        delimiter = _delimiter_of(sample[:_SAMPLE_CHARACTERS])
+        dialect = clevercsv.Detector().detect(sample[:_SAMPLE_CHARACTERS], delimiters=_DELIMITERS)
+        delimiter = dialect and dialect.delimiter
     if not delimiter or len(delimiter) != 1 or delimiter in '"\r\n':
         raise InputError(
             f"{path}: what separates the columns is not clear. Give one character as --delimiter."
@@ -99,29 +102,6 @@ def _delimited(path: Path, content: bytes, options: DataOptions) -> Sheet:
     if delimiter == " ":
         rows = [row if row[-1:] != [""] else row[:-1] for row in rows]
     return Sheet(str(path), rows, delimiter, encoding if guessed else None)
-
-
-def _encoding_of(content: bytes) -> str | None:
-    if not content.translate(None, _PLAIN):
-        return "ascii"
-    import chardet
-
-    return chardet.detect(content)["encoding"]
-
-
-def _delimiter_of(sample: str) -> str | None:
-    """Loading the detector takes longer than most fits, so a table that leaves no doubt does without it."""
-    # The last line may be cut short.
-    lines = sample.splitlines()[:-1]
-    even = [
-        each for each in _DELIMITERS if len({line.count(each) for line in lines}) == 1 and each in lines[0]
-    ]
-    if len(lines) > 1 and even == [max(_DELIMITERS, key=lines[0].count)] and even != [" "]:
-        return even[0]
-    import clevercsv
-
-    dialect = clevercsv.Detector().detect(sample, delimiters=_DELIMITERS)
-    return dialect.delimiter if dialect else None
 
 
 def _refuse_quoted_rows(path: Path, rows: list[list[str]], delimiter: str) -> None:
