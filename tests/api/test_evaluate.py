@@ -9,7 +9,11 @@ from typer.testing import CliRunner
 
 import kinfold
 from kinfold import InputError
+from kinfold.analyses.evaluation.appraisal import ExternalChecks
 from kinfold.cli.commands import app
+from kinfold.data import read_events
+from kinfold.diagnostics.fitted import Fitted
+from kinfold.engine import Engine
 from tests.analyses.evaluation.wards import UNITS, model, ward
 
 FAST = model(name="fast", cl=7)
@@ -38,8 +42,8 @@ def test_the_true_model_is_advised_and_its_twin_is_tied():
 
 
 def test_none_is_adequate_until_estimated_anew(tmp_path):
-    assert evaluate(ward(60), FAST).conclusion.startswith("No model is shown to be adequate")
     result = evaluate(ward(60), FAST, reestimate="best", out=tmp_path / "local.kin")
+    assert result.conclusion.startswith("No model is shown to be adequate")
     local, method = kinfold.read_model(tmp_path / "local.kin"), result.methods["reestimated"]
     assert (result.ranking, result.adequate, local.name) == (["fast"], [], "fast_local")
     assert local.parameters[0].value == pytest.approx(3, rel=0.15)
@@ -61,9 +65,9 @@ def test_a_patients_own_levels_do_not_reach_the_model_that_forecasts_them():
     assert same.sum() <= 3
 
 
-@pytest.mark.parametrize("table", [ward(1, 1), ward(4), ward(30, 1)])
-def test_too_few_levels_give_no_advice(table, tmp_path):
-    result = evaluate(table, [model(), model(name="twin", cl=3.1)], target="5..", out=tmp_path / "out")
+@pytest.mark.parametrize("size", [(1, 1), (4, 3), (30, 1)])
+def test_too_few_levels_give_no_advice(size, tmp_path):
+    result = evaluate(ward(*size), [model(), model(name="twin", cl=3.1)], target="5..", out=tmp_path / "out")
     assert result.conclusion.startswith("There are too few levels")
     assert result.models["usual"].forecast.adequate is None
 
@@ -118,11 +122,14 @@ def test_subgroups_find_where_a_model_fails():
 
 @pytest.mark.parametrize("limit", [0, 8])
 def test_the_calibrated_p_value_is_uniform_under_the_true_model(limit):
-    found = []
+    truth, found = model(), []
     for seed in range(10, 50):
         table = ward(10, seed=seed)
         table = table.assign(CENS=(limit > table.DV).astype(int), DV=table.DV.clip(lower=limit))
-        found.append(evaluate(table, model(), seed=100 + seed).models["usual"].npde.p_value)
+        events = read_events(table, truth.needs, scored=True)
+        fitted = Fitted(truth, Engine(truth.equations, events.schedule), events, np.zeros((10, 1)))
+        found.append(ExternalChecks(fitted, 100 + seed, 100).calibrated_npde["conc"].p_value)
+    assert evaluate(table, truth, seed=100 + seed).models["usual"].npde.p_value == found[-1]
     # Three standard errors of a uniform's mean.
     assert np.mean(found) == pytest.approx(0.5, abs=0.137)
 

@@ -1,7 +1,6 @@
 """Tables and models on which a careless evaluation would mislead."""
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import kinfold
@@ -108,11 +107,11 @@ def test_rounding_does_not_split_a_bin():
     assert bin_starts(np.sort((doses + 11 / 24) - doses)) == [0]
 
 
-def test_a_param_with_an_effect_on_it_is_an_individual_parameter(tmp_path):
+def test_a_param_with_an_effect_on_it_is_an_individual_parameter():
     own, table = model(more="random eta_v ~ normal(sd=0.3) on v"), ward(4)
-    kinfold.fit(own, table, estimate=False, out=tmp_path / "fit")
-    each = pd.read_csv(tmp_path / "fit" / "individuals.csv")
+    tables = kinfold.fit(own, table, estimate=False).diagnostics
+    each = tables.individuals
     assert each.v.to_numpy() == pytest.approx(40 * np.exp(each.eta_v.to_numpy()))
     assert "cl_pop" not in each
-    row = pd.read_csv(tmp_path / "fit" / "parameters.csv", index_col="name").loc["eta_v"]
+    row = tables.parameters.set_index("name").loc["eta_v"]
     assert (row.cv_of, row.cv_percent) == ("v", pytest.approx(100 * np.sqrt(np.expm1(0.09))))

@@ -31,7 +31,7 @@ def read_kinds(fields: Fields) -> Kinds:
         if role in roles:
             # II may be written as a clock time, and is checked where it is parsed.
             if role != "II":
-                roles[role].numbers()
+                roles[role].refuse_text(roles[role].cells.unreadable)
             given[role] = roles[role].filled
     never = np.zeros(size, np.bool_)
     implied = given.get("AMT", never) | given.get("SS", never)

@@ -1,5 +1,7 @@
 """One small model with a closed form, and patients for it."""
 
+import functools
+
 import numpy as np
 import pandas as pd
 
@@ -25,6 +27,7 @@ PER_DOSE = {"occasion": " + kappa", "more": "random kappa ~ normal(sd=0.2) per d
 UNITS = {"TIME": "h", "DV": "mg/L"}
 
 
+@functools.cache
 def model(**changes):
     return kinfold.parse_model(TEXT.format(**USUAL | changes))
 

@@ -137,3 +137,8 @@ ENDIF"""
     events = read(tmp_path, "1,0,1,0,2\n1,1,0,1,2\n1,2,0,5,2\n1,3,0,11,2\n", **WEIGHED | {"ERROR": code})
     observations = events.schedule.observations
     assert (observations.value.tolist(), observations.censoring.tolist()) == ([2, 5, 9], [1, 0, -1])
+
+
+def test_a_decimal_time_beside_a_date_is_in_hours(tmp_path):
+    events = read(tmp_path, "1,1,8.00,1,.\n1,2,8.50,0,1\n", INPUT="ID DATE=DROP TIME AMT DV")
+    assert column(events, "TIME") == [0, 24.5]
