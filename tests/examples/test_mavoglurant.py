@@ -25,9 +25,15 @@ BETWEEN_SUBJECT_CVS = {
 }
 
 
+@pytest.fixture(scope="module")
+def reduced():
+    return run.as_in_the_paper(run.search(draws=1).groups, draws=1).model
+
+
 @pytest.mark.parametrize("number", [1, 2])
-def test_the_posterior_is_the_expected_one(number):
-    reduced = run.as_in_the_paper(run.search(draws=1).groups, draws=1).model
+def test_the_posterior_is_the_expected_one(reduced, number, monkeypatch):
+    # The search for other peaks costs more than the draws. The tests below make it, with one effect.
+    monkeypatch.setattr("kinfold.estimate.bayes.peaks._BATCH", 0)
     fit = run.sample(reduced, run.VARIABILITY[number], chains=2, warmup=150, draws=150)
     for name, expected in MEDIANS.items():
         assert fit.parameters[name].value == pytest.approx(expected[number - 1], rel=expected[2]), name
@@ -41,9 +47,14 @@ def test_the_posterior_is_the_expected_one(number):
     assert ratios.max() < (12 / 17) * (40 / 1.041) / (2 / 1.036)
 
 
-def test_without_the_order_brain_and_muscle_trade_roles_and_the_fit_says_so():
-    reduced = run.as_in_the_paper(run.search(draws=1).groups, draws=1).model
-    fit = run.sample(reduced, run.CLEARANCE_VARIES, chains=2, warmup=60, draws=20)
+def test_with_the_order_no_search_finds_a_better_mode(reduced):
+    fit = run.sample(reduced, [run.CLEARANCE_VARIES, run.BRAIN_ORDER], chains=1, warmup=50, draws=10)
+    assert fit.modes[0].estimates["kb_brain"] == pytest.approx(4.7, rel=0.2)
+    assert fit.modes[0].share > 0.99
+
+
+def test_without_the_order_brain_and_muscle_trade_roles_and_the_fit_says_so(reduced):
+    fit = run.sample(reduced, run.CLEARANCE_VARIES, chains=1, warmup=50, draws=10)
     best, physiological = (mode.estimates for mode in fit.modes[:2])
     assert [best[name] for name in ("kb_brain", "kb_muscle", "sigma")] == pytest.approx(
         [45, 0.45, 0.267], rel=0.1

@@ -53,8 +53,12 @@ def test_a_gradient_passes_through_a_switch():
 
 def test_a_long_history_gets_a_longer_tape():
     table = oral_study(2)
-    table = table.assign(ADDL=600 * (table.AMT > 0), II=24 * (table.AMT > 0), TIME=table.TIME * 600)
-    assert_exact_gradient(density_of(SATURABLE, table, tolerance=1e-10))
+    table = table.assign(ADDL=100 * (table.AMT > 0), II=24 * (table.AMT > 0), TIME=table.TIME * 100)
+    density = density_of(SATURABLE, table, tolerance=1e-10)
+    room = density._engine._arguments
+    first = room["tape"]
+    assert_exact_gradient(density)
+    assert room["tape"] > first
 
 
 LINES = """

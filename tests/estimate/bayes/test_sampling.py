@@ -207,8 +207,10 @@ def test_two_modes_are_found_and_the_chains_do_not_pass_as_converged():
     assert not found.converged
 
 
-def test_a_start_at_0_does_not_hide_a_second_mode():
-    found = run("param m = 0\nobserve y = m^2 ~ normal(sd=0.1)", table_of(np.full((1, 1), 4.0)), draws=100)
+@pytest.mark.parametrize("sd", [0.1, 2], ids=["far apart", "across a valley of 4 in deviance"])
+def test_a_start_at_0_does_not_hide_a_second_mode(sd):
+    text = f"param m = 0\nparam s = {sd} fixed\nobserve y = m^2 ~ normal(sd=s)"
+    found = run(text, table_of(np.full((1, 1), 4.0)), draws=100)
     assert sorted(peak.values[0] for peak in found.posterior.peaks) == pytest.approx([-2, 2], abs=0.01)
 
 
@@ -261,9 +263,9 @@ def test_progress_comes_within_a_chain_and_can_interrupt_it():
     assert stopped.value.args[0] < 100_000
 
 
-def test_the_warm_up_counts_towards_the_limit():
+def test_the_warm_up_counts_towards_the_limit_which_is_checked_before_any_fit():
     with pytest.raises(InputError, match="3,200,000 draws of 100 quantities"):
-        run(ORAL, oral_study(30), chains=32, draws=10, warmup=100_000)
+        run(ORAL, oral_study(30), chains=32, draws=10, warmup=100_000, progress=lambda *_: pytest.fail())
 
 
 def test_the_draws_do_not_depend_on_the_threads():

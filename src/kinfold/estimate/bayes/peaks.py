@@ -12,7 +12,7 @@ from kinfold.data import Events
 from kinfold.estimate.bayes.density import Target
 from kinfold.estimate.bayes.population import log_priors
 from kinfold.estimate.covariance import hessian
-from kinfold.estimate.descent import descend
+from kinfold.estimate.descent import Ending, descend
 from kinfold.estimate.fitting import first_evaluation
 from kinfold.estimate.flip_flop import exchanged
 from kinfold.estimate.objective import Evaluation, Objective
@@ -60,9 +60,13 @@ def find_summits(
 
     def search(starts: Iterable[Evaluation]) -> None:
         for first in starts:
-            objective.evaluations = 0
-            descent = descend(objective, first, progress, _PATIENCE)
-            if not descent.converged and descent.best.value < min(e.value for e in found) + _OUT_OF_REACH:
+            objective.evaluations, highest = 0, min(found, key=lambda each: each.value)
+            # Most searches lead back there, and the last few posterior SDs are two thirds of their work.
+            descent = descend(objective, first, progress, _PATIENCE, known=highest)
+            if descent.ending is Ending.KNOWN:
+                found.append(highest)
+                continue
+            if not descent.converged and descent.best.value < highest.value + _OUT_OF_REACH:
                 descent = descend(objective, descent.best, progress)
             found.extend([descent.best] if descent.converged else [])
 
