@@ -65,7 +65,7 @@ def test_a_patients_own_levels_do_not_reach_the_model_that_forecasts_them():
     assert same.sum() <= 3
 
 
-@pytest.mark.parametrize("size", [(1, 1), (4, 3), (30, 1)])
+@pytest.mark.parametrize("size", [(1, 1), (5, 3), (30, 1)])
 def test_too_few_levels_give_no_advice(size, tmp_path):
     result = evaluate(ward(*size), [model(), model(name="twin", cl=3.1)], target="5..", out=tmp_path / "out")
     assert result.conclusion.startswith("There are too few levels")

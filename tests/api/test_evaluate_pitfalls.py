@@ -56,7 +56,7 @@ def test_no_model_is_judged_without_its_doses(header, words):
 
 
 def test_a_constant_may_be_given_to_one_model():
-    table = ward(4).assign(WT=50.0)
+    table = ward(5).assign(WT=50.0)
     models = [model(), model(name="other", cl=1.5)]
     found = evaluate(table.drop(columns="WT"), models, columns=["WT==50", "other:WT==100"]).models
     expected = evaluate(table, model()).models["usual"].population.me
@@ -93,7 +93,7 @@ def test_a_fit_of_the_same_rows_is_recognised(tmp_path):
 
 def test_other_drugs_and_a_target_in_another_unit_are_pointed_out():
     models = [model(name=drug, more=f'drug "{drug}"') for drug in ("one", "two")]
-    said = " ".join(evaluate(ward(4), models, target="5000..10000").warnings)
+    said = " ".join(evaluate(ward(5), models, target="5000..10000").warnings)
     assert "different drugs (one, two)" in said
     assert "all on one side of the target" in said
 

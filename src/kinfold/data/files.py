@@ -78,7 +78,7 @@ def _delimited(path: Path, content: bytes, options: DataOptions) -> Sheet:
         # The spaces in a long preamble of comments would outvote the table's delimiter.
         sample = _COMMENT_LINE.sub("", text[: 100 * _SAMPLE_CHARACTERS]) or text
         dialect = clevercsv.Detector().detect(sample[:_SAMPLE_CHARACTERS], delimiters=_DELIMITERS)
-        delimiter = dialect and dialect.delimiter
+        delimiter = dialect.delimiter if dialect else None
     if not delimiter or len(delimiter) != 1 or delimiter in '"\r\n':
         raise InputError(
             f"{path}: what separates the columns is not clear. Give one character as --delimiter."
