@@ -10,8 +10,9 @@ from kinfold.estimate import covariance, estimate, identifiability
 from kinfold.estimate.fitting import engine_to_fit
 from kinfold.estimate.modes import ModeFinder
 from kinfold.estimate.objective import Objective
+from kinfold.estimate.roles import logarithm_parameters, noise_parameters
 from kinfold.estimate.space import Space
-from kinfold.model import read_model
+from kinfold.model import parse_model, read_model
 from tests.estimate.studies import fit
 
 
@@ -22,6 +23,9 @@ from tests.estimate.studies import fit
         ("two compartments, oral", 7),
         ("zero-order absorption", 3),
         ("saturable", 1),
+        # These two first end with an SD at 0, close to the lower minimum.
+        ("sparse, steady state", 112),
+        ("sparse, steady state", 140),
         ("random lag", 4),
         ("random lag", 16),
     ],
@@ -30,6 +34,22 @@ def test_a_start_ten_times_off_leaves_its_false_minimum(kind, seed):
     excess, false_claims, _ = robustness.outcome(kind, seed, 10)
     assert excess < robustness.SAME
     assert not false_claims
+
+
+def test_a_second_descent_stops_short_of_the_minimum_that_is_known():
+    _, distant, events = robustness.study("saturable", 0, 10)
+    steps = []
+    found = estimate(distant, events, jit.Machine(), progress=lambda _, value: steps.append(value))
+    (rise,) = np.flatnonzero(np.diff(steps) > 0)
+    assert found.ofv == steps[rise] < steps[-1] - 1
+
+
+def test_parameters_are_told_by_their_roles():
+    equations = parse_model(
+        "param log_a = 0\nparam k = 1\nparam s = 1\nparam both = 1\n"
+        "observe y = both * exp(log_a - k * t) ~ normal(sd=s * both * y)"
+    ).equations
+    assert (logarithm_parameters(equations), noise_parameters(equations)) == ([0], [2])
 
 
 def test_a_start_whose_predictions_vanish_is_replaced_before_the_search():

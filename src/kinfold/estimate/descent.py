@@ -104,7 +104,6 @@ def descend(
 
 
 def _is_close_above(at: Evaluation, minimum: Evaluation) -> bool:
-    """By both points' information, so that a plateau at one of them does not make them look close."""
     apart = at.x - minimum.x
     rise = apart @ (at.information + minimum.information) @ apart / 4
     return bool(rise < _CAUGHT and 0 < at.value - minimum.value < 2 * _CAUGHT)

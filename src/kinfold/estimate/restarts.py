@@ -25,6 +25,8 @@ _HOPELESS, _FAR_FALL = 100.0, 0.25
 _FAR_MOVE = 0.9
 # On that scale: a pooled fit this near to a minimum has found the same one.
 _SAME_PLACE = 0.5
+# The curvature at which a standard error on that scale is 0.5.
+_SHARP = 8.0
 # On the logarithmic scale: a coordinate that has gone this far may have run onto a plateau.
 LONG_WAY = 2.0
 
@@ -88,7 +90,8 @@ class _Tries:
         if start is None or not np.isfinite(start.value):
             return False
         most = min(objective.evaluations + _PATIENCE, self._most)
-        other = descend(objective, start, self._progress, most, kept.best if kept.converged else None)
+        known = kept.best if _is_sharp(objective, kept) else None
+        other = descend(objective, start, self._progress, most, known)
         if other.ending is Ending.EXHAUSTED and (other.best.value < kept.best.value or not kept.converged):
             other = descend(objective, other.best, self._progress, self._most)
         gain = kept.best.value - other.best.value
@@ -135,9 +138,13 @@ def _is_at(objective: Objective, pooled: Floats, descent: Descent) -> bool:
     """But for the residual error, which in a pooled fit stands in for the random effects too."""
     space, best = objective.space, descent.best
     near = abs(pooled - best.x)[: len(space.free)] < _SAME_PLACE * _scales(objective, best)
-    # What has run onto a plateau may come back from a fresh start.
-    informed = (best.information.diagonal() * Region(space, best).scales ** 2 > 1).all()
-    return bool(descent.converged and informed and (near | _sizes_noise(objective)).all())
+    return _is_sharp(objective, descent) and bool((near | _sizes_noise(objective)).all())
+
+
+def _is_sharp(objective: Objective, descent: Descent) -> bool:
+    """A minimum with nothing on a plateau, beside which a lower one might lie unseen."""
+    curvatures = descent.best.information.diagonal() * Region(objective.space, descent.best).scales ** 2
+    return descent.converged and bool((curvatures > _SHARP).all())
 
 
 def _sizes_noise(objective: Objective) -> Flags:
