@@ -57,7 +57,6 @@ def read_sheets(path: Path, content: bytes, options: DataOptions) -> list[Sheet]
 
 def _delimited(path: Path, content: bytes, options: DataOptions) -> Sheet:
     import chardet
-    import clevercsv
 
     encoding = options.encoding or chardet.detect(content)["encoding"]
     not_text = f"{path}: is not plain text. Give a delimited table or a workbook, or set --encoding."
@@ -75,6 +74,8 @@ def _delimited(path: Path, content: bytes, options: DataOptions) -> Sheet:
 
     delimiter = options.delimiter
     if delimiter is None:
+        import clevercsv
+
         # The spaces in a long preamble of comments would outvote the table's delimiter.
         sample = _COMMENT_LINE.sub("", text[: 100 * _SAMPLE_CHARACTERS]) or text
         dialect = clevercsv.Detector().detect(sample[:_SAMPLE_CHARACTERS], delimiters=_DELIMITERS)
