@@ -1,0 +1,57 @@
+# The public names. Editors and type checkers read this file, and so does __init__.py.
+
+from kinfold.api.absorption.ivivc import ivivc as ivivc
+from kinfold.api.absorption.ivivc_result import Ivivc as Ivivc
+from kinfold.api.absorption.release import release as release
+from kinfold.api.absorption.release_result import Release as Release
+from kinfold.api.checking import Check as Check
+from kinfold.api.checking import check as check
+from kinfold.api.dosing.dose import Dosing as Dosing
+from kinfold.api.dosing.dose import dose as dose
+from kinfold.api.dosing.individual import Individuals as Individuals
+from kinfold.api.dosing.individual import individual as individual
+from kinfold.api.evaluation.evaluate import Evaluation as Evaluation
+from kinfold.api.evaluation.evaluate import evaluate as evaluate
+from kinfold.api.exchange.exporting import Export as Export
+from kinfold.api.exchange.exporting import export as export
+from kinfold.api.exchange.importing import Import as Import
+from kinfold.api.exchange.importing import import_model as import_model
+from kinfold.api.fitting.bayesian_result import BayesianFit as BayesianFit
+from kinfold.api.fitting.compare import compare as compare
+from kinfold.api.fitting.comparison import Comparison as Comparison
+from kinfold.api.fitting.demo import Demo as Demo
+from kinfold.api.fitting.demo import demo as demo
+from kinfold.api.fitting.fit import fit as fit
+from kinfold.api.fitting.result import Fit as Fit
+from kinfold.api.pbpk.lump import Reduction as Reduction
+from kinfold.api.pbpk.lump import lump as lump
+from kinfold.api.pbpk.scale import Scaling as Scaling
+from kinfold.api.pbpk.scale import scale as scale
+from kinfold.api.pbpk.sensitivity import Sensitivity as Sensitivity
+from kinfold.api.pbpk.sensitivity import sensitivity as sensitivity
+from kinfold.api.published import Library as Library
+from kinfold.api.published import library as library
+from kinfold.api.selection.covariates import CovariateSearch as CovariateSearch
+from kinfold.api.selection.covariates import covariates as covariates
+from kinfold.api.selection.interval_results import Bootstrap as Bootstrap
+from kinfold.api.selection.interval_results import Profile as Profile
+from kinfold.api.selection.interval_results import Sir as Sir
+from kinfold.api.selection.intervals import bootstrap as bootstrap
+from kinfold.api.selection.intervals import profile as profile
+from kinfold.api.selection.intervals import sir as sir
+from kinfold.api.simulation.populations import virtual_population as virtual_population
+from kinfold.api.simulation.predictive import Predictive as Predictive
+from kinfold.api.simulation.predictive import predictive as predictive
+from kinfold.api.simulation.simulate import Simulation as Simulation
+from kinfold.api.simulation.simulate import simulate as simulate
+from kinfold.api.studies.study import Study as Study
+from kinfold.api.studies.study import study as study
+from kinfold.errors import AnalysisError as AnalysisError
+from kinfold.errors import InputError as InputError
+from kinfold.errors import KinfoldError as KinfoldError
+from kinfold.model import Model as Model
+from kinfold.model import parse_model as parse_model
+from kinfold.model import read_model as read_model
+from kinfold.web import serve as serve
+
+__version__: str
