@@ -128,4 +128,12 @@ def browser():
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu", "--disable-quic"])
+        yield playwright.chromium.launch(
+            executable_path=program,
+            args=[
+                "--disable-gpu",
+                "--disable-quic",
+                "--disable-software-rasterizer",
+                "--disable-smooth-scrolling",
+            ],
+        )

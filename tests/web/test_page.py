@@ -32,20 +32,32 @@ def server(start, tmp_path_factory):
     return start(path)
 
 
-@pytest.fixture
-def page(browser, server):
-    """No test may raise an error in the page, break its policy, or make it ask another address."""
-    context = browser.new_context(timezone_id="Europe/Paris", viewport={"width": 1440, "height": 900})
+@pytest.fixture(scope="module")
+def tab(browser, server):
+    """One for all tests, since a browser's new window costs more than most of them."""
+    context = browser.new_context(timezone_id="Europe/Paris")
     context.set_default_timeout(120_000)
     page, faults = context.new_page(), []
     page.on("pageerror", faults.append)
     page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
     page.on("request", lambda asked: asked.url.startswith((server.url, "data:")) or faults.append(asked.url))
     page.on("dialog", lambda dialog: dialog.accept() if dialog.type != "alert" else faults.append(dialog))
+    yield page, faults
+    context.close()
+
+
+@pytest.fixture
+def page(tab, server):
+    """Loaded anew. No test may raise an error in it, break its policy, or make it ask another address."""
+    page, faults = tab
+    faults.clear()
+    page.set_viewport_size({"width": 1440, "height": 900})
     page.goto(server.url)
     expect(field(page, "name")).to_be_focused()
     yield page
-    context.close()
+    page.unroute_all()
+    for other in page.context.pages[1:]:
+        other.close()
     assert faults == []
 
 
@@ -210,12 +222,15 @@ def test_someone_elses_change_withdraws_the_advice(page, server):
 
 
 def test_advice_for_now_lapses(page):
-    page.clock.install()
+    # Playwright's own clock could not be taken out of the shared tab again.
+    page.add_init_script(
+        "const every = setInterval; setInterval = (task, ms) => every(window.tick = task, ms)"
+    )
     page.reload()
     expect(field(page, "name")).to_be_focused()
     enter(page, "Now", {"at": ""})
     calculate(page)
-    page.clock.fast_forward("31:00")
+    page.evaluate("() => { const later = Date.now() + 31 * 60e3; Date.now = () => later; tick(); }")
     expect(page.locator("#result")).to_contain_text("over 30 minutes old")
 
 
