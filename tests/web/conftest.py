@@ -4,7 +4,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 
 import httpx2
 import pandas as pd
@@ -66,20 +66,28 @@ def offers():
     return offers_of([])
 
 
+@contextmanager
+def connected(offers, folder):
+    with closing(Store(folder / "patients.sqlite")) as store:
+        yield TestClient(application(Adviser(offers, store, 1, 1)), base_url="http://127.0.0.1:8642")
+
+
 @pytest.fixture
 def connect(offers, tmp_path):
     with ExitStack() as stack:
-
-        def client(offers=offers):
-            store = stack.enter_context(closing(Store(tmp_path / "patients.sqlite")))
-            return TestClient(application(Adviser(offers, store, 1, 1)), base_url="http://127.0.0.1:8642")
-
-        yield client
+        yield lambda offers=offers: stack.enter_context(connected(offers, tmp_path))
 
 
 @pytest.fixture
 def client(connect):
     return connect()
+
+
+@pytest.fixture(scope="session")
+def shared_client(offers, tmp_path_factory):
+    """For requests that must keep nothing."""
+    with connected(offers, tmp_path_factory.mktemp("shared")) as client:
+        yield client
 
 
 class Server:

@@ -183,12 +183,12 @@ def test_a_users_own_model_is_offered(connect, case, tmp_path):
         ("out", "/tmp/x", None, "not permitted"),
     ],
 )
-def test_a_problem_names_its_field_and_nothing_is_kept(client, case, path, value, field, words):
+def test_a_problem_names_its_field_and_nothing_is_kept(shared_client, case, path, value, field, words):
     *parents, last = (int(part) if part.isdigit() else part for part in path.split("."))
     holder = case
     for part in parents:
         holder = holder[part]
     holder[last] = value
-    problem = advise(client, case, 422)["problems"][0]
+    problem = advise(shared_client, case, 422)["problems"][0]
     assert problem["field"] == (field or path) and words in problem["message"]
-    assert client.get("/api/patients").json() == []
+    assert shared_client.get("/api/patients").json() == []

@@ -22,11 +22,11 @@ JSON = {"content-type": "application/json"}
         {"sec-fetch-site": "same-site"},
     ],
 )
-def test_other_hosts_and_sites_are_refused(client, case, headers):
-    assert client.get("/api/patients", headers=headers).status_code == 403
-    assert client.post("/api/patients", json={"case": case}, headers=headers).status_code == 403
-    assert client.post("/api/evaluations", headers=headers).status_code == 403
-    assert client.get("/api/patients", headers={"origin": "http://127.0.0.1:8642"}).json() == []
+def test_other_hosts_and_sites_are_refused(shared_client, case, headers):
+    assert shared_client.get("/api/patients", headers=headers).status_code == 403
+    assert shared_client.post("/api/patients", json={"case": case}, headers=headers).status_code == 403
+    assert shared_client.post("/api/evaluations", headers=headers).status_code == 403
+    assert shared_client.get("/api/patients", headers={"origin": "http://127.0.0.1:8642"}).json() == []
 
 
 @pytest.mark.parametrize(
@@ -44,8 +44,8 @@ def test_other_hosts_and_sites_are_refused(client, case, headers):
     ],
     ids=range(9),
 )
-def test_bad_bodies_get_a_sentence(client, content, headers, status):
-    answer = client.post("/api/recommendations", content=content, headers=headers)
+def test_bad_bodies_get_a_sentence(shared_client, content, headers, status):
+    answer = shared_client.post("/api/recommendations", content=content, headers=headers)
     assert answer.status_code == status and answer.json()["problems"][0]["message"]
 
 

@@ -51,7 +51,8 @@ def page(tab, server):
     """Loaded anew. No test may raise an error in it, break its policy, or make it ask another address."""
     page, faults = tab
     faults.clear()
-    page.set_viewport_size({"width": 1440, "height": 900})
+    # Every frame is painted without a graphics card, so a low window saves time.
+    page.set_viewport_size({"width": 1280, "height": 400})
     page.goto(server.url)
     expect(field(page, "name")).to_be_focused()
     yield page

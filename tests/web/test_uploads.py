@@ -11,11 +11,11 @@ LEVEL = "A,2026-03-03 19:30,0,0,0,0,11.4,64,82,male,97\n"
 
 
 @pytest.fixture
-def upload(client, case):
+def upload(shared_client, case):
     def post(content, status=200, **query):
         query = {"model": case["model"], "zone": case["zone"], **query}
         headers = {"content-type": "application/octet-stream"}
-        answer = client.post("/api/tables", content=content, params=query, headers=headers)
+        answer = shared_client.post("/api/tables", content=content, params=query, headers=headers)
         assert answer.status_code == status, answer.text
         return answer.json()["history"] if status == 200 else answer.json()["problems"][0]
 
@@ -56,6 +56,13 @@ def test_times_stay_those_of_the_wall_when_the_clocks_change(upload):
     history = upload(HEADER + DOSE.replace("03-02", "03-28") + LEVEL.replace("03-03", "03-29"))
     assert [each["count"] for each in history["doses"]] == [4]
     assert history["levels"][0]["time"] == "2026-03-29T19:30"
+
+
+def test_only_regular_doses_share_a_row(upload):
+    times = ["02 08:00", "02 20:00", "03 08:00", "03 21:00", "04 09:00", "04 09:30"]
+    rows = [DOSE.replace("02 08:00", time).replace("1.5,12,3", "0.25,0,0") for time in times]
+    doses = upload(HEADER + "".join(rows))["doses"]
+    assert [(each["count"], each["interval"]) for each in doses] == [(3, 12), (2, 12), (1, None)]
 
 
 def test_changing_covariates_and_limits_give_the_advice_of_dose(client, case, upload, tmp_path):

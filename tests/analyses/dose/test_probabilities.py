@@ -17,10 +17,11 @@ FIRST_VISIT = pd.DataFrame({"ID": ["A"], "TIME": [0], "WT": [70], "OCC": [1]})
 ORAL = """
 time [h]
 param ka = 1.2
+param delay = 1
 random eta ~ normal(sd=0.3)
 state depot
 state central
-dose depot : lag=LAG, bioavailability=0.7
+dose depot : lag=delay, bioavailability=0.7
 flow depot -> central : ka * depot
 flow central -> out : 4 * exp(eta) / 30 * central
 observe conc = central / 30 ~ lognormal(sd=0.1)
@@ -109,8 +110,8 @@ def test_a_coming_occasion_is_drawn_anew():
 
 @pytest.mark.parametrize("lag", [0, 1.5, 14])
 def test_oral_exposures_with_lag_and_bioavailability(lag):
-    model = kinfold.parse_model(ORAL.replace("LAG", str(lag)))
-    advice = advised(FIRST_VISIT, model, target="peak=5..10", amounts=300, intervals=[6, 12, 48], set="eta=0")
+    model, values = kinfold.parse_model(ORAL), {"eta": 0, "delay": lag}
+    advice = advised(FIRST_VISIT, model, target="peak=5..10", amounts=300, intervals=[6, 12, 48], set=values)
     for regimen in advice.regimens:
         k, interval = 4 / 30, regimen.interval
         times = np.append(np.linspace(0, interval, 100_000), -lag % interval)

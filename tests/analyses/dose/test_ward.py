@@ -1,12 +1,12 @@
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
 import kinfold
+from kinfold.cli.commands import app
 from kinfold.errors import InputError
 from tests.analyses.dose.patients import ONE, advised, chart, chart_of, dosed
 
@@ -131,16 +131,15 @@ def test_a_model_with_doubtful_parts_is_refused():
         kinfold.dose("isavuconazole", chart(), target="auc24=80..125", amounts=200, intervals=24)
 
 
-def test_the_command_doses_the_rest_of_a_ward_and_exits_1(tmp_path):
+def test_the_command_doses_the_rest_of_a_ward_and_exits_1(tmp_path, monkeypatch):
     ward = pd.concat([chart_of(4), chart(subject="<b>", WT=np.nan), chart([(35, 900)], subject="C")])
     ward.to_csv(tmp_path / "ward.csv", index=False)
     (tmp_path / "one.kin").write_text(ONE)
     line = "dose one.kin ward.csv --target auc24=400..600 --amounts 500,1000 --intervals 12 --json --out out"
-    done = subprocess.run(
-        [sys.executable, "-m", "kinfold", *line.split()], cwd=tmp_path, capture_output=True, text=True
-    )
+    monkeypatch.chdir(tmp_path)
+    done = CliRunner().invoke(app, line.split())
     subjects = json.loads(done.stdout)["subjects"]
-    assert done.returncode == 1 and "ward.csv, row 7" in subjects["<b>"]["reason"]
+    assert done.exit_code == 1 and "ward.csv, row 7" in subjects["<b>"]["reason"]
     patients, regimens = (pd.read_csv(tmp_path / "out" / f"{name}.csv") for name in ("patients", "regimens"))
     assert patients.amount.fillna(0).tolist() == [1000, 0, 0]
     assert regimens.recommended.tolist() == [False, True, False, False]
