@@ -73,6 +73,8 @@ class Needs:
     default_position: int = 1
     # No subject's first row may be later than this.
     start: float | None = None
+    # The name of a file that only the rules of another program read rightly.
+    not_for: str | None = None
 
     @property
     def dose_unit(self) -> str | None:

@@ -67,6 +67,12 @@ def read_fields(
     elif source is None:
         raise InputError("DATA is missing. Give an event table: only a NONMEM control stream names its own.")
     elif isinstance(source, str | PathLike):
+        if needs.not_for and Path(source).name.casefold() == needs.not_for.casefold():
+            raise InputError(
+                f"{source}: the model is not for {needs.not_for}, which needs the rules of its control "
+                "stream. Give the table that import wrote, or the control stream as MODEL. If this is "
+                "another table, rename it, or delete the model's not_for line."
+            )
         table = table_from_file(Path(source), options)
     else:
         table = table_from_frame(source, options)

@@ -22,6 +22,7 @@ OPENERS = {
     "uncertainty": "UNCERTAINTY", "seen": "SEEN", "prior": "_PRIOR", "order": "_ORDER", "value": "VALUE",
     "source": "DESCRIPTION", "drug": "DESCRIPTION", "population": "DESCRIPTION",
     "assumed": "CAVEAT", "unverified": "CAVEAT", "unknown": "CAVEAT", "start": "START",
+    "not_for": "DESCRIPTION",
 }
 CLAUSES = {
     "range": "RANGE", "in": "IN", "between": "_BETWEEN", "per": "_PER", "fixed": "FIXED", "on": "_ON",

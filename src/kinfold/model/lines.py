@@ -44,7 +44,7 @@ class Line:
 
     | `kind` | `name` | `uses` |
     |---|---|---|
-    | `header` | `format`, `model`, `source`, `drug`, `population` or `time` | |
+    | `header` | its keyword, such as `model` or `time` | |
     | `covariate`, `param`, `input` | what it declares | |
     | `random` | what it declares | the parameter after `on` |
     | `definition`, `state` | what it declares | the names in `expression` |

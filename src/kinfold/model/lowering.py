@@ -97,6 +97,7 @@ def _needs(names: Namespace, initial: list[int], dosing: list[Dosing], endpoints
     needs = Needs(
         time_unit=statements.header.get("time"),
         start=float(statements.header["start"]) if "start" in statements.header else None,
+        not_for=statements.header.get("not_for"),
         states=tuple(
             StateNeed(
                 name=state.name.word,

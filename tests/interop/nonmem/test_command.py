@@ -66,6 +66,9 @@ def test_a_table_that_needs_the_streams_rules_is_written_beside_the_model(
         imported.table, kinfold.read_model(out).needs, scored=True
     ).schedule.observations.value
     assert (values[: len(expected)].tolist(), len(values)) == (expected, 8 * len(expected))
+    for model in (out, imported.model.with_values({"V": 9}).to_text()):
+        with pytest.raises(kinfold.InputError, match=r"not for d\.csv"):
+            kinfold.fit(model, tmp_path / "d.csv")
     out.unlink()
     with pytest.raises(kinfold.InputError, match=r"m_data\.csv exists"):
         kinfold.import_model(path, out=out)

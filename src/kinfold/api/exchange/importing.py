@@ -18,6 +18,7 @@ from kinfold.data.options import NO_OPTIONS
 from kinfold.errors import InputError
 from kinfold.interop.writing import comment_lines
 from kinfold.model import Model, parse_model
+from kinfold.model.lexer import quote
 from kinfold.text import printable
 
 if TYPE_CHECKING:
@@ -102,7 +103,10 @@ def import_model(
             data_out = Path(out).with_name(f"{Path(out).stem}_data.csv")
         advice = [_advice(translation, data_out)] if reasons else []
         warnings += [*translation.notes, *(reasons if data_out is None else ()), *advice]
-        model = parse_model("\n".join([*comment_lines(advice), translation.text]), str(path))
+        head = comment_lines(advice)
+        if reasons and data and Path(data_out or "").name.casefold() != data.name.casefold():
+            head.append(f"not_for {quote(data.name)}")
+        model = parse_model("\n".join([*head, translation.text]), str(path))
         if estimates:
             from kinfold.interop.nonmem.estimates import with_final_estimates
 
