@@ -45,8 +45,7 @@ def formulation_of(
     known = with_input(
         extended, f"{name}{bracketed(model.units_by_name[name])} = release_rate({stem}_absorbed)"
     )
-    # Read again, so that the result is what its file gives.
-    return parse_model(replace(known, uncertainty=_uncertainty(model, modes, links)).to_text(), model.name)
+    return replace(known, uncertainty=_uncertainty(model, modes, links))
 
 
 def _lines(model: Model, release: Condensed, stem: str, modes: list[str], spread: float) -> Iterator[str]:
