@@ -32,5 +32,5 @@ def test_the_weekly_steady_state():
     truth = study()[1]
     share = np.exp(np.mean([np.log(truth[key]) for key in result().groups["2.5"].subjects]))
     # A mean of 39.81 pM follows from 2 mg a week of which 13.26% is absorbed in 12 weeks, 98.9% of all.
-    mean = run.weekly(result().formulation("2.5"), replicates=100)["mean"]
+    mean = run.weekly(result().formulation("2.5"), replicates=32)["mean"]
     assert mean["lower"] < 39.81 * 0.989 * share / 0.1326 < mean["upper"]

@@ -5,9 +5,10 @@ import math
 import numpy as np
 import pandas as pd
 
-import kinfold
 from kinfold.analyses.pbpk.lumping import scenario_of
+from kinfold.analyses.pbpk.values import named_values
 from kinfold.data import read_events
+from kinfold.engine import Engine, predict
 from kinfold.jit import Machine
 
 # Mass %, density, flow % and ln Kb, from nlmixr2's example.
@@ -101,7 +102,14 @@ def merged(groups):
 
 
 def value_of(model, name, data=DOSE):
-    return kinfold.simulate(model, data, typical=True, output=name).table[name].iloc[0]
+    return named_values(model, [name], {"WT": data.WT.to_numpy(float)}).item()
+
+
+def course(model, data, times, name):
+    """From the engine, as `simulate` would compile its checks of the ranges too for each model."""
+    schedule = read_events(data, model.needs, scored=False).with_times(times).schedule
+    found = predict(Engine(model.equations, schedule), [model.nodes_by_name[name]], model.parameter_values())
+    return found.values[0, schedule.row >= 0][-len(times) :]
 
 
 def matrix_of(model):

@@ -23,6 +23,7 @@ from tests.analyses.lumping.models import (
     SCHEME,
     SPLANCHNIC,
     TISSUES,
+    course,
     matrix_of,
     merged,
     value_of,
@@ -52,7 +53,7 @@ def model_of(case):
 
 
 def plasma(model, times):
-    return kinfold.simulate(model, DOSE, typical=True, times=times).table.PRED.to_numpy()[1:]
+    return course(model, DOSE, times, "conc")
 
 
 @pytest.mark.parametrize(

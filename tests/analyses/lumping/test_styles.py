@@ -9,6 +9,7 @@ from scipy.linalg import expm
 import kinfold
 from kinfold.errors import InputError
 from kinfold.model import parse_model
+from tests.analyses.lumping.models import course
 
 TIMES = np.array([0.5, 1, 2, 4, 8, 24])
 HEAD = """
@@ -56,7 +57,7 @@ def lumped(model, data=None, **options):
 
 
 def curve(model, data, name="y"):
-    return kinfold.simulate(model, data, times=TIMES, typical=True, output=name).table[name].to_numpy()[1:]
+    return course(model, data, TIMES, name)
 
 
 def expected(lumps, weight=70, kb=2):

@@ -4,20 +4,29 @@
 """
 
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
+from typer.testing import CliRunner
 
 import kinfold
 from kinfold import catalog
 from kinfold.analyses.pbpk.lumping import reducing
+from kinfold.cli.commands import app
 from kinfold.errors import AnalysisError, InputError
 from kinfold.model import parse_model, read_model
-from tests.analyses.lumping.models import CONSTRAINTS, DOSE, GRID, SCHEME, merged, value_of, whole_body
+from tests.analyses.lumping.models import (
+    CONSTRAINTS,
+    DOSE,
+    GRID,
+    SCHEME,
+    course,
+    merged,
+    value_of,
+    whole_body,
+)
 
 FULL = parse_model(whole_body())
 TIMES = [0.5, 1, 2, 4, 8, 12, 24]
@@ -69,10 +78,8 @@ def lumped(text, data=BOLUS, **options):
     return kinfold.lump(parse_model(text), data, **{"times": TIMES, "draws": 20, **options})
 
 
-def curve(model, data=BOLUS, name="PRED", **options):
-    outputs = {} if name == "PRED" else {"output": name}
-    table = kinfold.simulate(model, data, typical=True, times=TIMES, **outputs, **options).table
-    return table[name].to_numpy()[-len(TIMES) :]
+def curve(model, data=BOLUS, name="conc"):
+    return course(model, data, TIMES, name)
 
 
 def free(model):
@@ -142,6 +149,12 @@ def test_a_shared_parameter_stays_out_of_the_rates_prior_and_still_acts():
     assert value_of(result.model.with_values({"s": 2}), "efflux_a_b", BOLUS) == approx(20 / 51)
     with pytest.raises(InputError, match="depends on s, which allometry"):
         lumped(text, states=2, lumped_rates="allometry")
+
+
+def test_allometry_finds_the_weight_under_any_usual_name():
+    text = (THREE + FLOWS).replace("WT", "TBW") + "covariate FAT [kg]"
+    result = lumped(text, BOLUS.assign(TBW=70, FAT=20), states=2, lumped_rates="allometry")
+    assert "(TBW / 70" in result.model.to_text()
 
 
 def test_a_wide_prior_is_said_to_be_poorly_summarised():
@@ -261,18 +274,15 @@ def test_a_file_that_differs_from_the_search_is_an_error(monkeypatch):
         kinfold.lump(FULL, DOSE, merge=SCHEME, inverse="moore-penrose", times=GRID, draws=1)
 
 
-def test_the_command_writes_a_folder(tmp_path):
+def test_the_command_writes_a_folder(tmp_path, monkeypatch):
     (tmp_path / "three.kin").write_text('model "<b>three</b>"' + THREE + FLOWS)
     BOLUS.to_csv(tmp_path / "dose.csv", index=False)
     arguments = (
         "three.kin dose.csv --only-together plasma,a,b --times 1..24:1 --draws 30 --json --out reduced"
     )
-    run = subprocess.run(
-        [sys.executable, "-m", "kinfold", "lump", *arguments.split()],
-        cwd=tmp_path,
-        capture_output=True,
-        check=True,
-    )
+    monkeypatch.chdir(tmp_path)
+    run = CliRunner().invoke(app, f"lump {arguments}")
+    assert run.exit_code == 0
     result, folder = json.loads(run.stdout), tmp_path / "reduced"
     assert merged(result["groups"]) == merged([["a", "b"]]) and 0 < result["error"] < 0.01
     assert [size["states"] for size in result["sizes"]] == [1, 2]
