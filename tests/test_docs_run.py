@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 import kinfold
 from examples.exenatide import study as exenatide
 from examples.infliximab.cohort import cohort
+from examples.ivivc import study as ivivc
 from kinfold import catalog
 from kinfold.api.results import Result
 from kinfold.cli.commands import app
@@ -78,10 +79,7 @@ def write_own_files(page):
         case "export":
             kinfold.fit("model.kin", "study.csv", out="fit")
         case "ivivc":
-            means, solution = tablets.mean_curves(), tablets.intravenous().assign(FORM="IR")
-            save(plasma=tablets.crossover(3), means=means, dissolution=tablets.dissolution())
-            save(infusion=solution.assign(DOSE=100), study=pd.concat([means, solution]).assign(DOSE=100))
-            Path("model.kin").write_text(tablets.LINEAR)
+            ivivc.write(Path())
         case "lumping":
             Path("dose.csv").write_text(blocks("lumping", "")[0])
         case "nlmixr2":

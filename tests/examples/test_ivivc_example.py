@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from examples.ivivc import study
 from kinfold.cli.commands import app
-from tests.test_docs import commands
+from tests.manual import commands
 
 
 def test_the_manuals_commands_find_the_true_relation(tmp_path, monkeypatch):
