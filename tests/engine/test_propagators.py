@@ -216,3 +216,43 @@ def test_the_end_of_a_chain_is_right_at_once():
     times = np.array([0, 1e-4, 0.01, 30])
     found = at_rows(linear_model(CHAIN)[0], {"ID": 1, "TIME": times, "AMT": (times == 0) * 1.0}, "x5")
     np.testing.assert_allclose(found, (2 * times) ** 5 / 120 * np.exp(-2 * times), rtol=1e-9)
+
+
+AT_REST = "random eta ~ normal(sd=1)\nstate x = 1 + eta\nobserve y = x ~ normal(sd=1)\n"
+
+
+@pytest.mark.parametrize(
+    ("equations", "jacobian"),
+    [
+        ("x' = 1 - x^2", [[-2]]),
+        ("state m = 1\nx' = m^-8 - x\nm' = x - m", [[-1, -8], [1, -1]]),
+        (
+            "state m = 1\nstate n = 1\nx' = n^-5 - x\nm' = x - m\nn' = m - n",
+            [[-1, 0, -5], [1, -1, 0], [0, 1, -1]],
+        ),
+        ("state m\nx' = exp(-8 * m) - x\nm' = x - 1 - m", [[-1, -8], [1, -1]]),
+        (
+            "state m\nstate n\nx' = exp(-5 * n) - x\nm' = x - 1 - m\nn' = m - n",
+            [[-1, 0, -5], [1, -1, 0], [0, 1, -1]],
+        ),
+        ("state m = 1\nx' = 1 - m^2\nm' = x - 1", [[0, -2], [1, 0]]),
+    ],
+    ids=["loss", "moderator", "chain", "moderator at 0", "chain at 0", "undamped"],
+)
+def test_derivatives_of_states_at_rest_follow_the_linearised_system(equations, jacobian):
+    times = np.array([0, 3, 24, 100.0])
+    found = solve(AT_REST + equations, {"ID": 1, "TIME": times}, ["y"], slopes=True)[0].slopes[0, :, 0]
+    # No error control sees these slopes. The tolerance is that of the other derivatives, for 20 swings.
+    expected = [expm(np.array(jacobian) * time)[0, 0] for time in times]
+    np.testing.assert_allclose(found, expected, atol=20 * 1e-4)
+
+
+@pytest.mark.parametrize("solver", SOLVERS[2:])
+@pytest.mark.parametrize(("power", "start"), [(0.3, 0), (1.3, 0), (0.5, 0.25)])
+def test_an_input_that_is_a_power_of_time_fills_an_empty_system(power, start, solver):
+    text = (
+        f"param p = {power}\nparam s = {start}\nstate a\na' = max(t - s, 0)^p\nobserve y = a ~ normal(sd=1)"
+    )
+    times = np.array([0, 0.5, 1, 30])
+    found = at_rows(text, {"ID": 1, "TIME": times}, "y", solver=solver)
+    np.testing.assert_allclose(found, (times - start).clip(0) ** (power + 1) / (power + 1), rtol=1e-5)

@@ -28,7 +28,7 @@ class Accuracy:
         ]
 
     def judge(
-        self, old: Vector, new: Vector, errors: Vector, may_cross: jit.Value
+        self, old: Vector, new: Vector, errors: Vector, may_cross: jit.Value, brief: jit.Value
     ) -> tuple[Vector, jit.Value, jit.Value]:
         """The states to keep; the worst error and the largest change, as multiples of the error allowed."""
         peaks = [jit.detach(jit.maximum(abs(x), peak)) for x, peak in zip(old, self.peaks.get(), strict=True)]
@@ -45,4 +45,5 @@ class Accuracy:
             undershoots = (before >= 0) & (after < 0) & (after > -_UNDERSHOOT * self.tolerance * floor)
             kept.append(after - jit.detach(jit.where(undershoots & ~may_cross, after, 0)))
         worst, most = (jit.detach(jit.largest(each) / self.tolerance) for each in (ratios, changes))
-        return kept, worst, most
+        # From nothing, an input such as t^0.3 has the same relative error however short the step is.
+        return kept, jit.where(brief & stand_in.equals(0) & jit.finite(worst), 0, worst), most

@@ -14,9 +14,11 @@ from kinfold.engine.switches import Switches
 from kinfold.engine.system import Matrix, Slopes, System, Vector
 
 # An explicit method is held back by stability when step times fastest rate is above the first number.
-# Beyond the second, rounding errors in the derivatives would grow while the states sit at rest.
+# It is stable up to 3.3. States at rest show no error beyond that, while their derivatives blow up.
 _STABILITY_BOUND = 2.0
-_LONGEST_STABLE = 6.0
+_LONGEST_STABLE = 3.0
+# Feedback makes modes that swing rather than die out, so these get steps that are shorter by this factor.
+_SWINGING = 4
 # Held-back steps that are allowed at the start, and for each interval, before the system counts as stiff.
 _PATIENCE = 400
 _PATIENCE_PER_INTERVAL = 40
@@ -75,7 +77,9 @@ class Adaptive:
             step = jit.where(aimed, aim.time_to_go, jit.where(last, span - done, proposed))
             system.require_defined(start + done, states)
             attempt = self.method(system.slopes(rates), start + done, step, states)
-            kept, error, change = self.accuracy.judge(states, attempt.states, attempt.errors, may_cross=aimed)
+            kept, error, change = self.accuracy.judge(
+                states, attempt.states, attempt.errors, may_cross=aimed, brief=abs(step) < 1e-8 * length
+            )
             overshot = switches.overshot(aim, aimed, start + done + step, kept) & (abs(step) > 1e-9 * length)
             accepted = (error <= 1) & ~overshot
             system.states.set([jit.where(accepted, *pair) for pair in zip(kept, states, strict=True)])
@@ -86,7 +90,7 @@ class Adaptive:
             following = step * jit.where(overshot, 0.5, self._growth(error, change))
             cut_short = accepted & (last | aimed) & (following >= step)
             self.step.value = jit.where(cut_short, jit.maximum(following, proposed), following)
-            self._mind_stability(attempt, accepted, step)
+            self._mind_stability(states, attempt, accepted, step)
             flipped = switches.settle(aim, aimed, accepted)
             self._shorten(jit.where(flipped, _OPENING_SHARE * length, math.inf))
             failure.require(accepted | (following > 1e-15 * done + 1e-40 * length), Status.NOT_FINITE)
@@ -102,11 +106,33 @@ class Adaptive:
         growth = jit.minimum(0.85 / jit.sqrt(jit.sqrt(error)), most)
         return jit.where(growth > 0.2, growth, 0.2)
 
-    def _mind_stability(self, attempt: Attempt, accepted: jit.Value, step: jit.Value) -> None:
+    def _mind_stability(self, before: Vector, attempt: Attempt, accepted: jit.Value, step: jit.Value) -> None:
         # For compartments, both the trace and twice its largest term bound the eigenvalues.
         losses = [abs(row[state]) for state, row in enumerate(attempt.jacobian)]
-        fastest = self.fastest.value = jit.detach(jit.minimum(jit.total(losses), 2 * jit.largest(losses)))
-        if attempt.explicit:
-            self._shorten(_LONGEST_STABLE / fastest)
-            self.patience.value -= accepted & (step * fastest > _STABILITY_BOUND)
-            self.system.failure.require(self.patience.value > 0, Status.WRONG_SOLVER)
+        usual = self.fastest.value = jit.detach(jit.minimum(jit.total(losses), 2 * jit.largest(losses)))
+        if not attempt.explicit:
+            return
+        stillness = self.accuracy.tolerance
+        resting = [abs(new - x) < stillness * abs(x) for new, x in zip(attempt.states, before, strict=True)]
+        with jit.when(accepted & (jit.total(resting) > 0)):
+            rates = _driving_rates(attempt.jacobian, before, usual)
+            at_rest = jit.largest(jit.where(*pair, 0) for pair in zip(resting, rates, strict=True))
+            self.fastest.value = jit.detach(jit.maximum(usual, _SWINGING * at_rest))
+        self._shorten(_LONGEST_STABLE / self.fastest.value)
+        # The stiff solver would step over the swings, so feedback alone is borne for longer.
+        held_back = accepted & (step * self.fastest.value > _STABILITY_BOUND)
+        self.patience.value -= jit.where(held_back, jit.where(step * usual > _STABILITY_BOUND, 1, 0.1), 0)
+        self.system.failure.require(self.patience.value > 0, Status.WRONG_SOLVER)
+
+
+def _driving_rates(jacobian: Matrix, states: Vector, usual_rate: jit.Value) -> Vector:
+    """Each row's Gershgorin radius, with each state as its own unit: feedback can outrun every loss.
+
+    A state at 0, such as a departure from baseline, takes its size from those that drive it.
+    """
+    sizes = [abs(state) for state in states]
+    others = [[abs(entry) * (j != k) for j, entry in enumerate(row)] for k, row in enumerate(jacobian)]
+    for k, row in enumerate(others):
+        driven = jit.dot(row, sizes) / usual_rate
+        sizes[k] = jit.where(sizes[k].equals(0) & jit.finite(driven), driven, sizes[k])
+    return [jit.dot(row, sizes) / size for row, size in zip(others, sizes, strict=True)]

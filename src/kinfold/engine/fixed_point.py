@@ -11,7 +11,7 @@ from kinfold.engine.elimination import Elimination
 from kinfold.engine.system import Vector
 
 MOST_STEPS = 120
-_FIRST_SHIFT, _LEAST_SHIFT = 1e-3, 1e-8
+_FIRST_SHIFT, _FIRST_LINEAR_SHIFT, _LEAST_SHIFT = 1e-3, 1e-6, 1e-8
 # Squarings of J, after which the root of its norm is its spectral radius to about 1e-8.
 _SQUARINGS = 30
 
@@ -29,7 +29,8 @@ class FixedPoint:
         self.guess.set(start)
         self.greatest.set([0.0] * self.size)
         self.steps.value, self.settled.value = 0, 0
-        self.shift.value, self.last_change.value = _FIRST_SHIFT, float("inf")
+        self.shift.value = _FIRST_LINEAR_SHIFT if self.linear else _FIRST_SHIFT
+        self.last_change.value = float("inf")
 
     @property
     def needs_jacobian(self) -> jit.Value:
