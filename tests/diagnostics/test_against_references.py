@@ -5,12 +5,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from kinfold import jit
-from kinfold.data import data_options, read_events
 from kinfold.diagnostics import diagnose
 from kinfold.diagnostics.npde import decorrelated_scores, normal_scores
-from kinfold.estimate import estimate
-from tests.reference.cases import CASES
+from tests.reference.cases import CASES, evaluated
 
 WITH_PREDICTIONS = [
     "phenobarbital",
@@ -28,11 +25,7 @@ OTHER_MODE = {"warfarin_lag": 9, "m3_blq": 10}
 
 
 def beside_nonmem(name, shared):
-    case = CASES[name]
-    model = case.model_at_estimates(shared)
-    events = read_events(case.table(shared), model.needs, data_options(**case.data_options), scored=True)
-    estimation = estimate(model, events, jit.Machine(), method=case.method, optimise=False)
-    diagnostics, theirs = diagnose(estimation, events), case.table(shared, "predictions")
+    diagnostics, theirs = diagnose(*evaluated(name, shared)), CASES[name].table(shared, "predictions")
     return diagnostics, diagnostics.rows.iloc[theirs.ROW - 1].reset_index(drop=True), theirs
 
 

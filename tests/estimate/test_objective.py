@@ -34,6 +34,18 @@ def test_gradient_matches_differences(name):
         assert slope == pytest.approx((up - down) / 2e-4, rel=1e-4, abs=1e-4)
 
 
+def test_a_mode_from_another_start_comes_with_its_gradient():
+    text = "param m = 0.1\nrandom u ~ normal(sd=2)\nobserve y = (m + u)^2 - (m + u)^3 / 5 ~ normal(sd=0.3)"
+    model, engine = engine_for(text, {"ID": [1, 2], "TIME": 0, "DV": [5, 0.5]})
+    objective = Objective(engine, Space(model, engine.layout), "focei")
+    first = objective(objective.space.start)
+    at = objective.explore(first)
+    assert at.effects[0, 0] < 0 < first.effects[0, 0]
+    steps = 1e-5 * np.eye(2)
+    slopes = [(objective(at.x + step, at).value - objective(at.x - step, at).value) / 2e-5 for step in steps]
+    np.testing.assert_allclose(at.gradient, slopes, rtol=1e-4)
+
+
 def test_numpy_back_end_gives_the_same_objective():
     compiled, interpreted = objective_of("plain"), objective_of("plain", jit.Machine(backend="numpy"))
     one, other = compiled(compiled.space.start), interpreted(compiled.space.start)

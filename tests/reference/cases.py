@@ -1,5 +1,6 @@
 """NONMEM's fits in ../shared/reference, in kinfold's terms. Tests and benchmarks both read them here."""
 
+import functools
 import json
 import math
 import re
@@ -8,6 +9,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from kinfold import jit
+from kinfold.data import data_options, read_events
+from kinfold.estimate import estimate
 from kinfold.model import read_model
 
 
@@ -32,6 +36,9 @@ class Case:
     def expected(self, shared, suffix=None):
         name = f"expected{self.suffix if suffix is None else suffix}.json"
         return json.loads((shared / "reference" / f"fit_{self.folder}" / name).read_text())
+
+    def events(self, shared, model):
+        return read_events(self.table(shared), model.needs, data_options(**self.data_options), scored=True)
 
     def model_at_estimates(self, shared):
         estimates = {name: entry["estimate"] for name, entry in self.expected(shared)["parameters"].items()}
@@ -87,3 +94,12 @@ CASES = {
     ),
     "rifampicin_transit": Case("rifampicin_transit", covariance="score"),
 }
+
+
+@functools.cache
+def evaluated(name, shared):
+    """The estimation at NONMEM's estimates, and its events."""
+    case = CASES[name]
+    model = case.model_at_estimates(shared)
+    events = case.events(shared, model)
+    return estimate(model, events, jit.Machine(), method=case.method, optimise=False), events

@@ -5,22 +5,20 @@ import pandas as pd
 import pytest
 
 from kinfold import jit
-from kinfold.data import data_options, read_events
 from kinfold.estimate import estimate
 from kinfold.estimate.modes import ModeFinder
 from kinfold.model import read_model
-from tests.reference.cases import CASES, as_nonmem
+from tests.reference.cases import CASES, as_nonmem, evaluated
 
 SMOOTH = [name for name in CASES if name not in ("warfarin_lag", "m3_blq")]
 
 
 def run(case, shared, model, **options):
-    events = read_events(case.table(shared), model.needs, data_options(**case.data_options), scored=True)
-    return estimate(model, events, jit.Machine(), method=case.method, **options)
+    return estimate(model, case.events(shared, model), jit.Machine(), method=case.method, **options)
 
 
 def at_estimates(name, shared):
-    return run(CASES[name], shared, CASES[name].model_at_estimates(shared), optimise=False)
+    return evaluated(name, shared)[0]
 
 
 def own_effects(found, table):
@@ -113,18 +111,19 @@ def laplace_shares(table, modes, x):
     omega[np.tril_indices(3)] = x[5:]
     omega += np.tril(omega, -1).T
 
+    precision = np.linalg.inv(omega)
+
     def deviance(eta):
         ka, v, k = (x[i] * np.exp(eta[:, [i]]) for i in range(3))
         f = 320 / v * ka / (ka - k) * (np.exp(-k * time) - np.exp(-ka * time))
         variance = x[3] * f * f + x[4]
-        return (np.log(variance) + (observed - f) ** 2 / variance).sum(1) + (
-            eta @ np.linalg.inv(omega) * eta
-        ).sum(1)
+        return (np.log(variance) + (observed - f) ** 2 / variance).sum(1) + (eta @ precision * eta).sum(1)
 
     def gradient(eta):
         return np.stack([deviance(eta + 1e-20j * axis).imag / 1e-20 for axis in np.eye(3)], 1)
 
-    for _ in range(5):
+    # The modes start within 0.01, and each of Newton's steps squares that.
+    for _ in range(3):
         hessian = np.stack([(gradient(modes + h) - gradient(modes - h)) / 2e-5 for h in 1e-5 * np.eye(3)], 1)
         modes = modes - np.linalg.solve(hessian, gradient(modes)[..., None])[..., 0]
     return deviance(modes) + np.linalg.slogdet(omega)[1] + np.linalg.slogdet(hessian / 2)[1]

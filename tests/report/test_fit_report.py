@@ -120,7 +120,9 @@ def test_a_failed_simulation_is_explained_in_place_of_its_plots():
     assert diagnostics.rows.CWRES.notna().any()
 
 
-def test_a_fit_that_did_not_converge_says_so_first(small):
+def test_a_fit_that_did_not_converge_says_so_first(small, monkeypatch):
+    # Nor does any report wait for scipy.stats to load.
+    monkeypatch.delattr("kinfold.diagnostics.npde_tests.classical_tests")
     page = Page(diagnose(replace(small.estimation, converged=False), small.events))
     assert page.text.index("did not converge") < page.text.index("cl_pop")
 

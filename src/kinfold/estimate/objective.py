@@ -109,13 +109,16 @@ class Objective:
         likelihood: a narrow spike would describe the subject's share of the objective worse.
         """
         population, everyone = found.population, self.engine.everyone
+        # Second derivatives cost as much as ten steps, and FOCEI needs them only at the modes that it keeps.
+        brief = self.method == "focei" and not self._has_kinks
+        search = partial(self._search, population, tolerance=SEARCH_TOLERANCE)
         with np.errstate(all="ignore"):
             if found is self._from_zero:
                 modes = found.modes.chosen(everyone)
             else:
-                modes = self._search(population, everyone, np.zeros(self._size), SEARCH_TOLERANCE)
+                modes = search(everyone, np.zeros(self._size), second_order=not brief)
             subjects, starts = other_starts(self.engine, modes)
-            others = self._search(population, subjects, starts, SEARCH_TOLERANCE)
+            others = search(subjects, starts, second_order=not brief)
             (deviance, share), (other_deviance, other_share) = self._merits(modes), self._merits(others)
             better = np.flatnonzero(
                 (other_deviance < deviance[subjects] - _SAME_MODE) & (other_share < share[subjects])
@@ -131,6 +134,9 @@ class Objective:
             if len(kept) == len(everyone):
                 return found
             modes.adopt(kept, found.modes, kept)
+            if brief:
+                changed = np.delete(everyone, kept)
+                modes.adopt(changed, search(changed, modes.point[changed]), slice(None))
             return self._assemble(population, modes)
 
     def _merits(self, modes: Modes) -> tuple[Floats, Floats]:
@@ -148,12 +154,15 @@ class Objective:
         start: Floats,
         tolerance: float,
         near: Evaluation | None = None,
+        second_order: bool = True,
     ) -> Modes:
         find = partial(
             self._find, parameters=population.parameters, root=population.root, directions=self.space.free
         )
         fell_back = None if near is None else near.modes.fell_back
-        modes = find(subjects, start=start, tolerance=tolerance, fell_back=fell_back)
+        modes = find(
+            subjects, start=start, tolerance=tolerance, fell_back=fell_back, second_order=second_order
+        )
         if self._has_kinks:
             round_off(modes, lambda jobs, points: find(subjects[jobs], start=points, tolerance=np.inf))
         return modes
