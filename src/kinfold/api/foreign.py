@@ -26,8 +26,10 @@ def read_foreign(path: Path) -> Foreign | None:
     """None for a file in neither language. A control stream may have any suffix but .kin."""
     if path.suffix.lower() == ".kin" or not path.is_file():
         return None
+    content = model_bytes(str(path))
     try:
-        return _translated(_text(path), path)
+        # Only comments hold letters of other encodings, so replacing them changes no number.
+        return _translated(content.decode(encoding_of(content), "replace"), path)
     except RecursionError:
         raise InputError(
             f"{path}: the code is nested too deeply. Split its longest lines, or shorten its longest chain "
@@ -47,12 +49,3 @@ def _translated(text: str, path: Path) -> Foreign | None:
 
         return Foreign("nlmixr2", parse_model(nlmixr2.translate(text, str(path)), origin))
     return None
-
-
-def _text(path: Path) -> str:
-    content = model_bytes(str(path))
-    try:
-        return content.decode(encoding_of(content))
-    except UnicodeDecodeError:
-        # Only comments can hold other letters, so a wrong guess changes no number.
-        return content.decode("cp1252", "replace")

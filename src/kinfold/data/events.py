@@ -53,6 +53,13 @@ class Events:
         """The number of rows with a dose, not counting ADDL repeats."""
         return len(self._rows.dosing.rows)
 
+    def table_unit(self, covariate: str) -> tuple[str, float] | None:
+        """With the factor from it to the model's unit. None for a covariate that was not converted."""
+        for each in self._rows.covariates:
+            if each.need.name == covariate and each.field.unit and each.factor != 1:
+                return each.field.unit, each.factor
+        return None
+
     @property
     def headers(self) -> Mapping[str, str]:
         """The column of `frame` for each role that the table has, and each covariate of the model."""

@@ -11,7 +11,6 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from pydantic import ValidationError
 
-from kinfold.analyses.dosing.table_units import table_unit
 from kinfold.data import Needs, Schedule, data_options
 from kinfold.data.clock import Clock
 from kinfold.data.options import DataOptions
@@ -86,7 +85,7 @@ def _covariate_units(offer: Offer, chart: Chart) -> tuple[dict[str, str], dict[s
     units, factors = {}, {}
     for need, entry in zip(offer.model.needs.covariates, offer.description["covariates"], strict=True):
         if need.unit and not need.levels:
-            _, written = table_unit(offer.model, chart.events, need.name) or (None, 1)
+            _, written = chart.events.table_unit(need.name) or (None, 1)
             offered = {unit: conversion(unit, need.unit, need.molar_mass) for unit in entry["units"]}
             unit = next(
                 (unit for unit, factor in offered.items() if math.isclose(factor, written)), need.unit

@@ -19,7 +19,6 @@ from kinfold.analyses.dosing.records import Advice, Covariate, Guard
 from kinfold.analyses.dosing.regimens import candidates, present_regimen
 from kinfold.analyses.dosing.request import Request
 from kinfold.analyses.dosing.surprises import level_guards
-from kinfold.analyses.dosing.table_units import table_unit
 from kinfold.data.ward import Chart
 from kinfold.estimate.individual.mixture import support_of
 
@@ -133,7 +132,7 @@ def _covariates(members: Sequence[Member]) -> dict[str, Covariate]:
         for name, each in member.chart.covariates.items():
             ages = (now - each.stated) * factor, (now - each.since) * factor
             covariate = Covariate(each.value, each.unit, *ages)
-            if written := table_unit(member.request.model, member.chart.events, name):
+            if written := member.chart.events.table_unit(name):
                 value = float(f"{float(each.value) / written[1]:.12g}")
                 covariate = replace(covariate, table_value=value, table_unit=written[0])
             found.setdefault(name, covariate)

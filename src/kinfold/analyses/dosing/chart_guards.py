@@ -8,7 +8,6 @@ import numpy as np
 from kinfold.analyses.dosing.records import Current, Guard, Regimen
 from kinfold.analyses.dosing.regimens import Given, Present
 from kinfold.analyses.dosing.request import Request, number
-from kinfold.analyses.dosing.table_units import table_unit
 from kinfold.data.ward import Chart
 from kinfold.units import parse_unit
 
@@ -40,7 +39,7 @@ def covariate_guards(request: Request, chart: Chart, interval: float) -> Iterato
         if len(values) and values.min() > 0:
             latest, furthest = float(values[-1]), float(values[abs(np.log(values / values[-1])).argmax()])
             if max(latest / furthest, furthest / latest) >= _UNSTABLE * (1 - 1e-9):
-                unit, factor = table_unit(request.model, chart.events, need.name) or (need.unit, 1)
+                unit, factor = chart.events.table_unit(need.name) or (need.unit, 1)
                 before, now = (number(each / factor, 4) for each in (furthest, latest))
                 message = (
                     f"{need.name} has gone from {before} to {now}"

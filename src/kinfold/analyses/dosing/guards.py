@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from kinfold.analyses.dosing.records import MOST_ERROR, Current, Guard, NextDose, Regimen
 from kinfold.analyses.dosing.regimens import Given, Present
 from kinfold.analyses.dosing.request import Request, number, percent
-from kinfold.analyses.dosing.table_units import table_unit
 from kinfold.data import Events
 from kinfold.diagnostics.extrapolation import Reach
 from kinfold.engine.structure import structure_of
@@ -37,7 +36,7 @@ def range_guards(request: Request, events: Events, reach: Reach) -> Iterator[Gua
             details |= {"low": limit.held[0], "high": limit.held[1]}
         message = limit_warning(limit, events)
         if limit.kind in ("stated", "defined"):
-            unit, factor = table_unit(request.model, events, limit.name) or (limit.unit, 1)
+            unit, factor = events.table_unit(limit.name) or (limit.unit, 1)
             ends = (f"{float(end) / factor:.{6 if factor == 1 else 4}g}" for end in limit.held)
             message = (
                 f"{limit.name} {'is' if value == limit.values[-1] else 'was'} {number(value / factor, 4)}, "
