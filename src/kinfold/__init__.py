@@ -20,7 +20,10 @@ def __getattr__(name: str) -> object:
     """Loads on first use, so `kinfold --help` does not wait for NumPy, nor one command for the others."""
     if name not in _HOMES:
         raise AttributeError(f"module 'kinfold' has no attribute '{name}'")
-    return getattr(import_module(_HOMES[name]), name)
+    from kinfold.api.progress import with_progress
+
+    found = getattr(import_module(_HOMES[name]), name)
+    return globals().setdefault(name, found if isinstance(found, type) else with_progress(found))
 
 
 def __dir__() -> list[str]:

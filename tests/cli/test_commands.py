@@ -80,7 +80,7 @@ def test_a_summary_is_printed_without_json():
 
 def test_a_fit_that_did_not_converge_is_printed_and_exits_with_1(monkeypatch):
     unfinished = replace(kinfold.fit("theophylline", DATA), converged=False)
-    monkeypatch.setattr("kinfold.api.fitting.fit.fit", lambda **options: unfinished)
+    monkeypatch.setattr("kinfold.fit", lambda **options: unfinished)
     done = invoke("fit", "theophylline", DATA, "--json")
     assert (done.exit_code, json.loads(done.stdout)["converged"]) == (1, False)
 
@@ -104,7 +104,7 @@ def test_a_failure_is_one_line(monkeypatch, error, status):
     def fail(**options):
         raise error
 
-    monkeypatch.setattr("kinfold.api.checking.check", fail)
+    monkeypatch.setattr("kinfold.check", fail)
     done = invoke("check", "theophylline")
     assert (done.exit_code, done.stdout, done.stderr.count("\n")) == (status, "", 1)
 

@@ -1,8 +1,6 @@
 """Runs a command, prints its result, and turns each way of failing into a message and an exit status."""
 
-import inspect
 import logging
-import math
 import os
 import sys
 from collections.abc import Iterator, Mapping
@@ -12,13 +10,13 @@ from typing import Any, NoReturn
 from typer import Exit
 
 import kinfold
+from kinfold.api.progress import ProgressLine
 from kinfold.errors import InputError, KinfoldError
 from kinfold.text import printable
 
 _FAILED, _BAD_INPUT = 1, 2
 # What a shell reports for any program that Ctrl-C has stopped.
 _INTERRUPTED = 130
-_BAR_WIDTH = 20
 _CLEAR_LINE = "\r\x1b[K"
 
 
@@ -27,10 +25,9 @@ def run(command: str, parameters: Mapping[str, Any]) -> None:
     keywords = {name: value for name, value in parameters.items() if value is not None or name == "data"}
     as_json = keywords.pop("json")
     try:
-        with _progress_line(sys.stderr.isatty()) as progress:
+        with _progress_line(sys.stderr.isatty()) as line:
             function = getattr(kinfold, command)
-            taken = inspect.signature(function).parameters
-            result = function(**keywords, **{name: progress[name] for name in progress if name in taken})
+            result = function(**keywords, **(line.keywords_for(function) if line else {}))
         written = f"\n\nWritten to {printable(keywords['out'])}" if "out" in keywords else ""
         _print(result.to_json() if as_json else f"{result.to_text()}{written}\n")
     except KinfoldError as error:
@@ -63,27 +60,16 @@ def _fail(message: str, status: int) -> NoReturn:
 
 
 @contextmanager
-def _progress_line(shown: bool) -> Iterator[dict[str, Any]]:
-    """Gives the keywords that report a command's steps and tasks, and wipes the line afterwards."""
-
-    def show(text: str) -> None:
-        if shown:
-            print(_CLEAR_LINE + text, end="", file=sys.stderr, flush=True)
-
-    def report(step: int, objective: float) -> None:
-        show(f"Step {step}" if math.isnan(objective) else f"Step {step}: objective {objective:.3f}")
-
-    def report_tasks(stage: str, done: int, total: int) -> None:
-        filled = _BAR_WIDTH * done // max(total, 1)
-        show(f"[{'#' * filled:.<{_BAR_WIDTH}}] {done:,} of {total:,}: {printable(stage)[:36]}")
-
-    notices = logging.StreamHandler()
+def _progress_line(shown: bool) -> Iterator[ProgressLine | None]:
+    """Notices are printed over it, and it is wiped afterwards."""
+    wipe, line, notices = _CLEAR_LINE * shown, ProgressLine(sys.stderr), logging.StreamHandler()
     notices.setLevel(logging.WARNING)
-    notices.setFormatter(logging.Formatter(_CLEAR_LINE * shown + "kinfold: %(message)s"))
+    notices.setFormatter(logging.Formatter(wipe + "kinfold: %(message)s"))
     logging.getLogger("kinfold").addHandler(notices)
-    show("Reading and compiling")
+    print("Reading and compiling" * shown, end="", file=sys.stderr, flush=True)
     try:
-        yield {"progress": report, "task_progress": report_tasks} if shown else {}
+        yield line if shown else None
     finally:
         logging.getLogger("kinfold").removeHandler(notices)
-        show("")
+        line.close()
+        print(wipe, end="", file=sys.stderr, flush=True)
