@@ -92,6 +92,12 @@ def test_a_full_disk_leaves_everything_as_it_was(here, monkeypatch, out):
     assert contents(here) == before
 
 
+def test_a_folder_that_hides_a_bundled_model_is_named(here):
+    Path("exenatide").mkdir()
+    with pytest.raises(InputError, match="hides the bundled model exenatide"):
+        kinfold.check("exenatide")
+
+
 @pytest.mark.parametrize("moves", range(6))
 def test_ctrl_c_between_any_two_files_restores_the_earlier_result(here, monkeypatch, moves):
     simulate(out="run")

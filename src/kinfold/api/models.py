@@ -71,6 +71,10 @@ def find_model(given: ModelLike) -> Found:
         )
     path, name = Path(given), os.fspath(given)
     if os.path.isdir(path):
+        if name in catalog.published_names() + catalog.example_names() and not (path / RESULT).exists():
+            raise InputError(
+                f"The folder {name} holds no fit, and hides the bundled model {name}. Rename it."
+            )
         result = read_result(path)
         if result.keys() & {"dose_proportionality", "ofv"}:
             require_intact(path, result)
