@@ -15,7 +15,17 @@ from kinfold.parallel.parcels import Label, run_batch
 from tests.analyses.selection.one_way import MODEL, levels, table
 from tests.parallel import chores
 from tests.parallel.chores import Table
-from tests.parallel.conftest import LOOPBACK
+
+LOOPBACK = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0"}
+
+
+@pytest.fixture(scope="module")
+def client():
+    """Two worker processes and a scheduler, on the loopback address. They use CPU even while idle."""
+    from distributed import Client, LocalCluster
+
+    with LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as cluster, Client(cluster) as connected:
+        yield connected
 
 
 def test_every_worker_takes_a_share_and_unpacks_the_data_once(client):

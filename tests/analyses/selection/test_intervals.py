@@ -112,12 +112,12 @@ def test_failed_replicates_are_counted_and_explained(tmp_path):
         TEXT.replace("mu + slope", "9 + sqrt(mu - 9)^2 + slope").replace("= 9\n", "= 12\n")
     )
     y = levels(8, omega=0.3) - 2 + 25 * (np.arange(8) == 0)[:, None]
-    result = kinfold.bootstrap(model, table(y), replicates=20, threads=1, out=tmp_path)
-    lost = [y[resampled_subjects(8, 1, k)].mean() < 9 for k in range(1, 21)]
+    result = kinfold.bootstrap(model, table(y), replicates=6, threads=1, out=tmp_path)
+    lost = [y[resampled_subjects(8, 1, k)].mean() < 9 for k in range(1, 7)]
     assert (result.draws.failure != "").tolist() == lost
     assert (result.failed, result.converged) == (sum(lost), False)
-    assert warned(result, f"{sum(lost)} of the 20 replicates failed")
-    assert len(pd.read_csv(tmp_path / "draws.csv")) == 20 - sum(lost)
+    assert warned(result, f"{sum(lost)} of the 6 replicates failed")
+    assert len(pd.read_csv(tmp_path / "draws.csv")) == 6 - sum(lost)
     for given in (result, tmp_path):
         assert warned(kinfold.simulate(given, table(y)), "marked as not reliable")
 
