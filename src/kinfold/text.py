@@ -8,11 +8,23 @@ from collections.abc import Sequence
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _HARMLESS = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eEdD][-+]?\d+)?|[-+]")
+# What spreadsheets and editors write. Among all encodings, one micro sign passes for Thai or EBCDIC.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "mac-roman", "gb18030", "cp932", "cp949"),
+)
 
 
 def encoding_of(content: bytes) -> str:
     """Of a model or of settings. Some Windows tools write UTF-16 unless they are told otherwise."""
     return json.detect_encoding(content)
+
+
+def guessed_encoding(content: bytes) -> str | None:
+    """Of a file that another program wrote. None if it is not text."""
+    import chardet
+
+    return chardet.detect(content, include_encodings=_ENCODINGS)["encoding"]
 
 
 def folded(text: str) -> str:

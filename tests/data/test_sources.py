@@ -10,6 +10,7 @@ import pytest
 
 from kinfold.data import data_options, files, read_events, sources
 from kinfold.errors import InputError
+from kinfold.text import guessed_encoding
 from tests.data.tables import ORAL, frame_of, lines, warning, with_covariate
 
 PLAIN = "ID,TIME,AMT,DV / 007,0,100,. / 007,1.5,0,2.25 / Zoë,0,50,. / Zoë,2,0,3e-12"
@@ -27,6 +28,21 @@ def assert_plain(events):
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 def test_delimiters_encodings_and_line_ends(read, delimiter, encoding, ending):
     assert_plain(read(lines(PLAIN).replace(",", delimiter).replace("\n", ending).encode(encoding)))
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("ID,TIME,AMT,DV [µg/L]\n1,0,100,.\n1,2,0,3\n", "cp1252"),
+        ("ID;TIME;AMT;DV;SCR [µmol/L]\n" + "1;0;100;.;88\n" * 300, "cp1252"),
+        ("ID,Größe,DV [µg/L]\nMüller,1,2\n", "mac-roman"),
+        ("ID,性别,体重,DV\n1,男,70,2\n2,女,60,3\n", "gbk"),
+        ("ID,TIME,ARM\n1,0,A+AOQ-B\n", "ascii"),
+    ],
+)
+def test_a_few_special_signs_are_read_as_written(text, encoding):
+    content = text.encode(encoding)
+    assert content.decode(guessed_encoding(content)) == text
 
 
 def test_a_guessed_encoding_is_named_and_can_be_set(read, refusal):

@@ -8,7 +8,7 @@ from kinfold.errors import InputError
 from kinfold.interop.nonmem.stream import is_stream
 from kinfold.model import Model, parse_model
 from kinfold.model.reading import model_bytes
-from kinfold.text import encoding_of
+from kinfold.text import guessed_encoding
 
 if TYPE_CHECKING:
     from kinfold.interop.nonmem.translation import Translation
@@ -28,8 +28,8 @@ def read_foreign(path: Path) -> Foreign | None:
         return None
     content = model_bytes(str(path))
     try:
-        # Only comments hold letters of other encodings, so replacing them changes no number.
-        return _translated(content.decode(encoding_of(content), "replace"), path)
+        # Only comments can hold other letters, so a wrong guess changes no number.
+        return _translated(content.decode(guessed_encoding(content) or "utf-8", "replace"), path)
     except RecursionError:
         raise InputError(
             f"{path}: the code is nested too deeply. Split its longest lines, or shorten its longest chain "

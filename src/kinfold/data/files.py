@@ -11,6 +11,7 @@ from kinfold.data.cells import to_text
 from kinfold.data.limits import MAX_FILE_BYTES, MAX_SHEET_CELLS
 from kinfold.data.options import DataOptions
 from kinfold.errors import InputError
+from kinfold.text import guessed_encoding
 
 # Not .xls: instruments give that suffix to plain text, so that a spreadsheet opens it.
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".ods"}
@@ -56,9 +57,7 @@ def read_sheets(path: Path, content: bytes, options: DataOptions) -> list[Sheet]
 
 
 def _delimited(path: Path, content: bytes, options: DataOptions) -> Sheet:
-    import chardet
-
-    encoding = options.encoding or chardet.detect(content)["encoding"]
+    encoding = options.encoding or guessed_encoding(content)
     not_text = f"{path}: is not plain text. Give a delimited table or a workbook, or set --encoding."
     if encoding is None:
         raise InputError(not_text)
