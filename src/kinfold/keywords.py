@@ -12,15 +12,8 @@ _RENAMED = {
 }
 _SWITCHES = {
     *("dose_normalised", "extrapolate", "force", "model_units", "nested", "search_lambda", "typical"),
-    *(
-        "uncertainty",
-        "use_priors",
-        "within_range",
-        "estimate",
-        "posterior",
-        "standard_errors",
-        "time_scaling",
-    ),
+    *("uncertainty", "use_priors", "within_range", "estimate", "posterior", "standard_errors"),
+    "time_scaling",
 }
 
 
