@@ -114,11 +114,11 @@ class MachineCode:
         next_group = ctypes.c_int64(0)
         threads = min(threads, groups, 1 + int(groups * self._seconds_per_group / _SECONDS_WORTH_A_THREAD))
         quota = min(1 + int(_SECONDS_PER_CALL / self._seconds_per_group), _MOST_GROUPS_PER_CALL)
-        helpers = [_pool(os.getpid()).submit(self._work, words, next_group, _ALL) for _ in range(threads - 1)]
+        work = functools.partial(self._work, words, next_group, groups, quota, threads)
+        helpers = [_pool(os.getpid()).submit(work) for _ in range(threads - 1)]
         start = time.perf_counter()
         try:
-            while next_group.value < groups:
-                self._work(words, next_group, quota)
+            work()
         finally:
             next_group.value = _ALL
             started = [helper for helper in helpers if not helper.cancel()]
@@ -128,11 +128,14 @@ class MachineCode:
             helper.result()
         self._seconds_per_group = (time.perf_counter() - start) * max(threads, 1) / max(groups, 1) + 1e-9
 
-    def _work(self, words: Any, next_group: ctypes.c_int64, quota: int) -> None:
+    def _work(self, words: Any, next_group: ctypes.c_int64, groups: int, quota: int, threads: int) -> None:
         vector = 8 * self._width
         storage, address, room = getattr(_workspaces, "kept", (None, 0, 0))
-        while needed := self._function(words, address, room // vector, ctypes.byref(next_group), quota):
-            room = needed * vector
-            storage, address = aligned_storage(room)
-            if room <= _BYTES_WORTH_KEEPING:
-                _workspaces.kept = storage, address, room
+        while (left := groups - next_group.value) > 0:
+            # Long runs keep the threads off each other's cache lines; short ones let them end together.
+            claim = quota if threads == 1 else min(quota, 1 + left // (4 * threads))
+            if needed := self._function(words, address, room // vector, ctypes.byref(next_group), claim):
+                room = needed * vector
+                storage, address = aligned_storage(room)
+                if room <= _BYTES_WORTH_KEEPING:
+                    _workspaces.kept = storage, address, room

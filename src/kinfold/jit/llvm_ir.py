@@ -1,7 +1,7 @@
 """A recorded program as LLVM's text, over vectors of doubles.
 
 The function is `i64 kernel(ptr arguments, ptr workspace, i64 room, ptr next_group, i64 quota)`. It claims
-up to `quota` groups of lanes from the shared counter and returns 0; or, if the workspace is too
+the next `quota` groups of lanes from the shared counter and returns 0; or, if the workspace is too
 small, does nothing and returns the number of vectors that it needs.
 """
 
@@ -101,13 +101,14 @@ class _Writer:
                 used = self.emit("add i64 {0}, {1}", used, self.length(array.length))
         lanes = self.emit(_REAL["argument"], "0", "i64")
         self.lines.append(f"%fits = icmp sle i64 {used}, %room\nbr i1 %fits, label %start, label %small")
-        self.lines.append(f"small:\nret i64 {used}\nstart:\nbr label %claim\ndone:\nret i64 0")
+        self.lines.append(f"small:\nret i64 {used}\ndone:\nret i64 0")
         self.lines.append(
-            "claim:\n%claimed = phi i64 [0, %start], [%following, %finished]\n"
-            "%following = add i64 %claimed, 1\n%allowed = icmp slt i64 %claimed, %quota\n"
+            "start:\n%first = atomicrmw add ptr %next_group, i64 %quota monotonic\n"
+            "%stop = add i64 %first, %quota\nbr label %claim\n"
+            "claim:\n%group = phi i64 [%first, %start], [%following, %finished]\n"
+            "%following = add i64 %group, 1\n%allowed = icmp slt i64 %group, %stop\n"
             "br i1 %allowed, label %take, label %done\n"
-            "take:\n%group = atomicrmw add ptr %next_group, i64 1 monotonic\n"
-            f"%first_lane = mul i64 %group, {self.width}\n%exists = icmp slt i64 %first_lane, {lanes}\n"
+            f"take:\n%first_lane = mul i64 %group, {self.width}\n%exists = icmp slt i64 %first_lane, {lanes}\n"
             "br i1 %exists, label %work, label %done\nwork:"
         )
         self.block(program, "")
