@@ -38,7 +38,7 @@ class ProgressLine:
         label = printable(stage)[:36]
         if self._bar is None or (self._bar.desc, self._bar.total) != (label, total) or done < self._bar.n:
             # Its plain form works in every notebook; the other needs widgets.
-            from tqdm import tqdm  # type: ignore[import-untyped]
+            from tqdm import tqdm
 
             self.close()
             form = {"bar_format": _TASKS if total else _STEPS, "leave": False, "miniters": 1}

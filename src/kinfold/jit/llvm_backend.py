@@ -106,7 +106,7 @@ class MachineCode:
         self._seconds_per_group = _SECONDS_PER_CALL
 
     def bytes_needed(self, words: Any) -> int:
-        return 8 * self._width * int(self._function(words, 0, 0, 0, 0))
+        return 8 * self._width * int(self._function(words, 0, 0, ctypes.byref(ctypes.c_int64()), 0))
 
     def __call__(self, arguments: Sequence[Any], threads: int) -> None:
         words = addresses(arguments)

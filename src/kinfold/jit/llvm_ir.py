@@ -108,8 +108,8 @@ class _Writer:
             "claim:\n%group = phi i64 [%first, %start], [%following, %finished]\n"
             "%following = add i64 %group, 1\n%allowed = icmp slt i64 %group, %stop\n"
             "br i1 %allowed, label %take, label %done\n"
-            f"take:\n%first_lane = mul i64 %group, {self.width}\n%exists = icmp slt i64 %first_lane, {lanes}\n"
-            "br i1 %exists, label %work, label %done\nwork:"
+            f"take:\n%first_lane = mul i64 %group, {self.width}\n"
+            f"%exists = icmp slt i64 %first_lane, {lanes}\nbr i1 %exists, label %work, label %done\nwork:"
         )
         self.block(program, "")
         self.lines.append("br label %finished\nfinished:\nbr label %claim")

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from kinfold import jit
 from kinfold.analyses.absorption import imputation, misfit, mode
@@ -80,9 +81,11 @@ def estimate_inputs(
     found: dict[str, Estimate | KinfoldError] = {}
     pool = ThreadPoolExecutor(machine.cores)
     try:
-        for name, outcome in zip(groups, pool.map(attempt, groups.values()), strict=True):
-            found[name] = outcome
-            progress(len(found))
+        # The groups fill the cores already, and idle BLAS threads would spin on them.
+        with threadpool_limits(1, "blas"):
+            for name, outcome in zip(groups, pool.map(attempt, groups.values()), strict=True):
+                found[name] = outcome
+                progress(len(found))
     finally:
         stop.set()
         pool.shutdown(cancel_futures=True)
