@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.integrate import solve_ivp
-from scipy.stats import norm
+from scipy.stats import lognorm, norm
 
 import kinfold
 from kinfold.analyses.dosing.decisions import Exposures, judged, most_probable
@@ -147,6 +147,24 @@ def test_saturable_elimination_counts_no_steady_state_as_above():
         above, under = norm.cdf(np.log(regimen.amount / 24 * np.array([1, 1.5]) / 20) / 0.3)
         assert shares(regimen) == pytest.approx([under - above, 1 - under, above], abs=GOOD)
     assert result.to_dict()["subjects"]["A"]["regimens"][2]["exposure"]["peak"]["median"] is None
+
+
+def test_a_saturable_model_with_occasions_matches_its_closed_form():
+    text = SATURABLE.replace("(eta)", "(eta + kappa)") + "random kappa ~ normal(sd=0.3) per OCC"
+    options = {"target": "trough=5..20", "amounts": "200..700:100", "intervals": 24, "infusion": 24}
+    for regimen in advised(FIRST_VISIT, kinfold.parse_model(text), **options).regimens:
+        rate, vmax = regimen.amount / 24, lognorm(0.3 * np.sqrt(2), scale=20)
+        assert shares(regimen)[1:] == pytest.approx([vmax.sf(2 * rate), vmax.cdf(1.25 * rate)], abs=GOOD)
+        lowest = regimen.exposure["trough"].lower
+        assert vmax.sf(rate + 5 * rate / lowest) == pytest.approx(0.025, abs=2 * GOOD)
+
+
+def test_screening_finds_a_tail_that_the_few_have_missed():
+    effects = np.random.default_rng(1).normal(size=(8192, 2))
+    effects[FEW] = effects[FEW].clip(-2.3, 2.3)
+    values = np.exp(0.3 * effects[:, 0])
+    _, near = Screen(effects)(values[FEW], Target(0.49, 2.05))
+    assert near[(values < 0.49) | (values > 2.05)].all() and near.mean() < 0.1
 
 
 def test_screening_puts_draws_on_the_right_side_of_a_target():

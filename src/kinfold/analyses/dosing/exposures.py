@@ -8,10 +8,9 @@ from kinfold.analyses.dosing.decisions import Exposures, judged
 from kinfold.analyses.dosing.draws import Draws, past_effects, thinned_along, with_new_occasions
 from kinfold.analyses.dosing.records import MEASURES
 from kinfold.analyses.dosing.request import Request
-from kinfold.analyses.dosing.screening import FEW, STRIDE, Screen
+from kinfold.analyses.dosing.screening import FEW, STRIDE, Screen, few_first
 from kinfold.arrays import Floats
 from kinfold.estimate.individual import Cloud, Patients
-from kinfold.estimate.individual.cloud import systematic
 from kinfold.simulation.steady import MEAN, PEAK, TROUGH, SteadyStates
 
 # Draws in place of the cloud. All candidates' areas have one order, so thinning along it loses little; new
@@ -49,14 +48,16 @@ def posterior_exposures(
     cloud = replace(cloud, effects=past_effects(timeline, patients, 0, cloud.effects))
     keys = [*dict.fromkeys([*map(MEASURES.index, request.targets), TROUGH, MEAN])][:2]
     chosen = [int(intervals.argsort()[len(intervals) // 2])]
+    occasions = any(effect.per and effect.sd for effect in request.model.effects)
     if not states.proportional:
         # Any other candidate might have no steady state, and so give the draws no order.
-        pilot = Draws.equal(cloud.effects[systematic(cloud.weights, _PILOT)])
+        pilot = Draws.equal(cloud.thinned(_PILOT, cloud.effects.sum(1)))
         tried = judged(
             exposures_of(states, amounts, intervals, pilot), request.targets, amounts, intervals, 1
         )
-        count, chosen = _NOT_PROPORTIONAL, [int(np.argmax([r.probability - r.above / 100 for r in tried]))]
-    elif any(effect.per and effect.sd for effect in request.model.effects):
+        count = _NOT_PROPORTIONAL * (1 + occasions)
+        chosen = [int(np.argmax([r.probability - r.above / 100 for r in tried]))]
+    elif occasions:
         count = _WITH_OCCASIONS
     elif list(request.targets) == ["auc24"]:
         count = _FOR_THE_AREA
@@ -70,9 +71,11 @@ def posterior_exposures(
 
     order = states.measures(amounts[chosen], intervals[chosen], cloud.effects, peak=PEAK in keys)[keys, 0]
     past, shown = thinned_along(cloud, [count, few], *order)
-    draws = Draws.equal(with_new_occasions(timeline, patients, 0, past, request.seed))
-    exposures = _in_two_rounds(states, request, amounts, intervals, draws)
-    return exposures, draws, shown
+    # Sobol points are even in runs, but every 16th lies in one thin slice. So the few get their own run.
+    rows = slice(None) if states.proportional else few_first(count)
+    past[rows] = with_new_occasions(timeline, patients, 0, past[rows], request.seed)
+    draws = Draws.equal(past)
+    return _in_two_rounds(states, request, amounts, intervals, draws), draws, shown
 
 
 def _rough_peaks(
