@@ -51,6 +51,14 @@ def test_a_kill_among_writes_loses_nothing_that_was_confirmed(start, case, tmp_p
     assert (server.process.returncode, errors) == (0, "") and "Stopped" in out
 
 
+def test_once_it_is_told_to_end_the_one_file_holds_everything(start, case, tmp_path):
+    server = start(tmp_path / "patients.sqlite")
+    server.http.post("api/patients", json={"case": case}).raise_for_status()
+    server.process.terminate()
+    server.process.wait(30)
+    assert [each.name for each in tmp_path.iterdir()] == ["patients.sqlite"]
+
+
 def test_it_listens_on_loopback_only_and_says_when_the_port_is_taken(tmp_path):
     with serving._listening(0) as taken:
         address, port = taken.getsockname()

@@ -5,9 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from markupsafe import escape
+from pydantic_core import to_json
 
 from kinfold import InputError, dose
-from kinfold.web import advising
+from kinfold.web import advising, store
 from kinfold.web.store import SCHEMA_VERSION, Store
 
 
@@ -27,23 +29,42 @@ def test_a_record_comes_back_exactly_under_a_later_release(connect, case, monkey
     report, course = client.get(f"{path}/report").text, client.get(f"{path}/course").text
     case["levels"][0]["value"] = 20
     client.post("/api/patients", json={"case": case, "patient": record["patient"]})
-    monkeypatch.setattr(advising, "VERSION", "99")
+    monkeypatch.setattr(advising, "dose", lambda *given, **options: dose(*given, **options | {"seed": 2}))
     later = connect({})
     assert later.get(path).json() == record
     assert (later.get(f"{path}/report").text, later.get(f"{path}/course").text) == (report, course)
     assert later.get(f"{path}/course?regimen=1").status_code == 410
 
 
+def test_a_release_with_the_same_numbers_draws_what_was_not_drawn(client, case, monkeypatch):
+    def earlier(document):
+        (advice,) = document["result"]["subjects"].values()
+        del advice["covariates"]["SCR"]["table_value"]
+        advice["best"]["probability"] += 1e-12
+        return to_json(document)
+
+    monkeypatch.setattr(store, "VERSION", "0.0.1")
+    monkeypatch.setattr(store, "to_json", earlier)
+    headline = client.post("/api/recommendations", json={"case": case}).json()["view"]["headline"]
+    report = client.get("/api/recommendations/1/report").text
+    assert f"Recommended: {headline}" in report and "by kinfold 0.0.1." in report
+
+
 def test_drawn_advice_needs_no_later_request(connect, case, monkeypatch):
     case["targets"].append({"measure": "trough", "upper": 20})
     record = connect().post("/api/recommendations?drawn=true", json={"case": case}).json()
     result = dose(case["model"], pd.DataFrame(record["table"]), **record["options"])
-    monkeypatch.setattr(advising, "VERSION", "99")
     monkeypatch.delattr(advising, "dose")
     later = connect({})
     report = later.get("/api/recommendations/1/report").text
     assert "Record no. 1, made" in report and plot_in(report) == plot_in(result.report())
     assert later.get("/api/recommendations/1/course").json()["levels"] == [11.4]
+
+
+def test_a_name_is_printed_as_it_was_typed(client, case):
+    name = 'Seen 2026-03-01 10:00Z <td> src="pending"'
+    client.post("/api/recommendations?drawn=true", json={"case": case | {"name": name}})
+    assert f"<h1>ID {escape(name)}</h1>" in client.get("/api/recommendations/1/report").text
 
 
 def test_a_curve_is_drawn_from_the_stored_model(connect, case):
@@ -85,8 +106,8 @@ def test_a_failed_write_keeps_neither_patient_nor_advice(client, case, tmp_path)
 
 def test_the_files_are_private(tmp_path):
     folder = tmp_path / "new"
-    with closing(Store(folder / "patients.sqlite")) as store:
-        store.patients("")
+    with closing(Store(folder / "patients.sqlite")) as opened:
+        opened.patients("")
         assert all(each.stat().st_mode & 0o077 == 0 for each in (folder, *folder.iterdir()))
 
 

@@ -1,7 +1,9 @@
 """Runs `kinfold.dose` on a case, and keeps what came of it."""
 
+import math
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -16,7 +18,6 @@ from kinfold.errors import KinfoldError
 from kinfold.model import Model, parse_model
 from kinfold.report.advice import cautions, objections
 from kinfold.units import conversion
-from kinfold.version import VERSION
 from kinfold.web import limits
 from kinfold.web.charting import charted
 from kinfold.web.clock import instant, wall, zone_of
@@ -37,6 +38,8 @@ from kinfold.web.wording import (
 
 # The names of a record's attachments. A draft is the report without its plot.
 _COURSE, _DRAFT, _REPORT = "course", "draft", "report"
+# Those keys of an advice, and of a guard.
+_SENTENCES = {"reason", "warnings", "message", "details"}
 
 
 @dataclass(frozen=True)
@@ -113,24 +116,33 @@ class Adviser:
 
     def _again(self, record: Mapping[str, Any]) -> Dosing:
         """The record's result, if its inputs still give its numbers."""
-        differs = Refusal(
+        text = record["model_text"]
+        with suppress(KinfoldError):
+            model = next((each.model for each in self.offers.values() if each.text == text), None)
+            result = self._dose(
+                model or parse_model(text, record["case"]["model"]), record["table"], record["options"]
+            )
+            if _repeats(plain([*result.subjects.values()]), [*record["result"]["subjects"].values()]):
+                return result
+        raise Refusal(
             f"This was not drawn when kinfold {record['version']} gave the advice, and cannot be drawn now "
             "exactly as it would have been.",
             status=410,
         )
-        if record["version"] != VERSION:
-            raise differs
-        text = record["model_text"]
-        model = next((each.model for each in self.offers.values() if each.text == text), None)
-        result = self._dose(
-            model or parse_model(text, record["case"]["model"]), record["table"], record["options"]
-        )
-        if plain(result.subjects) != record["result"]["subjects"]:
-            raise differs
-        return result
 
     def _dose(self, model: Model, table: Mapping[str, list[Any]], options: Mapping[str, Any]) -> Dosing:
         return dose(model, pd.DataFrame(table), threads=self.threads, **options)
+
+
+def _repeats(new: Any, kept: Any) -> bool:
+    """But for rounding, keys that were added since, and sentences, which are shown as they were kept."""
+    if isinstance(new, dict) and isinstance(kept, dict):
+        return all(name in new and _repeats(new[name], kept[name]) for name in kept.keys() - _SENTENCES)
+    if isinstance(new, list) and isinstance(kept, list):
+        return len(new) == len(kept) and all(map(_repeats, new, kept))
+    if isinstance(new, float) and isinstance(kept, float):
+        return math.isclose(new, kept, rel_tol=1e-8, abs_tol=1e-10)
+    return bool(new == kept)
 
 
 def _course(result: Dosing, regimen: int | None) -> str:

@@ -51,6 +51,8 @@ def application(adviser: Adviser) -> FastAPI:
         yield
         # An evaluation that the shutdown cancelled has yet to delete its cohort.
         await evaluator.idle()
+        # SIGTERM ends the process right after this, and would leave the newest records in a side file.
+        store.close()
 
     app = FastAPI(
         lifespan=lifespan,

@@ -1,6 +1,7 @@
 """A record's report. Its words and its curve are kept with the advice; the plot waits until it is printed."""
 
 import json
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -14,12 +15,14 @@ from kinfold.analyses.dosing.records import Guard
 from kinfold.api.dosing.result import Dosing
 from kinfold.data.clock import Clock
 from kinfold.report.dosing import plot_of
+from kinfold.version import VERSION
 from kinfold.web.clock import naive, zone_of
-from kinfold.web.wording import on_the_wall, reworded
+from kinfold.web.wording import on_the_wall
 
 # Stored drafts have this address for their plot. Users' text cannot imitate it, as its quotes are escaped.
 PENDING = "pending"
 _PLACE = f'src="{PENDING}"'
+_CELL = re.compile(r"<td\b[^<]*")
 
 
 def course_text(course: Course) -> str:
@@ -30,7 +33,7 @@ def draft_of(result: Dosing, record: Mapping[str, Any], plot: Callable[[str], st
     """The report of `dose`, with the sentences that the page showed."""
     ((subject, advice),) = result.subjects.items()
     view, zone = record["view"], zone_of(record["case"]["zone"])
-    kinds = {guard.message: guard.kind for guard in reworded(advice, subject, view["fields"]).guards}
+    kinds = {guard.message: guard.kind for guard in advice.guards}
     guards = [
         Guard(kinds.get(text, "page"), objects, text)
         for objects, texts in ((True, view["objections"]), (False, view["cautions"]))
@@ -38,12 +41,14 @@ def draft_of(result: Dosing, record: Mapping[str, Any], plot: Callable[[str], st
     ]
     shown = replace(advice, guards=guards, reason=None, warnings=[])
     made = datetime.fromisoformat(record["created"]).astimezone(zone)
+    maker = f" by kinfold {record['version']}" * (record["version"] != VERSION)
     footnotes = [
-        f"Record no. {record['id']}, made {made:%Y-%m-%d %H:%M}. Times are in {zone}.",
+        f"Record no. {record['id']}, made {made:%Y-%m-%d %H:%M}{maker}. Times are in {zone}.",
         *result.conversions,
     ]
     page = replace(result, subjects={subject: shown}, warnings=[], conversions=footnotes).report(plot)
-    return on_the_wall(page.encode(errors="backslashreplace").decode(), zone)
+    # Times stand in the tables. A name, or a model's text, is left as it was written.
+    return _CELL.sub(lambda cell: on_the_wall(cell[0], zone), page.encode(errors="backslashreplace").decode())
 
 
 def with_plot(draft: str, record: Mapping[str, Any], course: str) -> str:
