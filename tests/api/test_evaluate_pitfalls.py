@@ -58,7 +58,9 @@ def test_no_model_is_judged_without_its_doses(header, words):
 def test_a_constant_may_be_given_to_one_model():
     table = ward(5).assign(WT=50.0)
     models = [model(), model(name="other", cl=1.5)]
-    found = evaluate(table.drop(columns="WT"), models, columns=["WT==50", "other:WT==100"]).models
+    result = evaluate(table.drop(columns="WT"), models, columns=["WT==50", "other:WT==100"])
+    found = result.models
+    assert "WT is assumed, not measured: --column gives it as 100. The figures of other" in result.conclusion
     expected = evaluate(table, model()).models["usual"].population.me
     assert [own.population.me for own in found.values()] == pytest.approx([expected] * 2)
 

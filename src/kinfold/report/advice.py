@@ -140,6 +140,8 @@ def _covariate(request: Request, name: str, own: Covariate) -> str:
     text = f"{own.value if isinstance(own.value, str) else number(own.value, 4)} {own.unit or ''}".rstrip()
     if own.table_value is not None:
         text = f"{number(own.table_value, 4)} {own.table_unit} = {text}"
+    if own.assumed:
+        return f"{name} {text} (assumed)"
     ageless = name.upper() in ("AGE", "SEX")
     return f"{name} {text}" + ("" if ageless else f" ({_age(request, own.age, own.unchanged)})")
 

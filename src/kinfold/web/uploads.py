@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from pydantic import ValidationError
 
+from kinfold.api.dosing.assumptions import assumptions_in
 from kinfold.data import Needs, Schedule, data_options
 from kinfold.data.clock import Clock
 from kinfold.data.options import DataOptions
@@ -75,7 +76,9 @@ def _chart(content: bytes, upload: Upload, needs: Needs) -> tuple[str, Chart, li
             raise
         except InputError as error:
             raise Refusal(str(error).replace(str(path), "The table")) from None
-    notes = [*of_concern(ward.warnings), *chart.warnings, *chart.events.conversions]
+    assumed = assumptions_in(chart.events, options, (need.name for need in needs.covariates))
+    notes = [f"{each.sentence} The advice will show it as measured, so check it." for each in assumed]
+    notes += [*of_concern(ward.warnings), *chart.warnings, *chart.events.conversions]
     notes = [note.replace(str(path), "the table").replace("give --at", "remove them") for note in notes]
     return subject, chart, list(dict.fromkeys(notes))
 

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 import kinfold
 from kinfold.cli.commands import app
 from kinfold.errors import InputError
-from tests.analyses.dose.patients import ONE, advised, chart, chart_of, dosed
+from tests.analyses.dose.patients import ONE, advised, chart, chart_of, dosed, kinds
 
 
 def document(table, **options):
@@ -124,6 +124,22 @@ def test_levels_and_doses_in_unread_columns_are_not_passed_over():
         dosed(chart_of(4).rename(columns={"DV": "LEVEL"}))
     with pytest.raises(InputError, match="--column AMT=DOSE"):
         dosed(chart().drop(columns="DUR").rename(columns={"AMT": "DOSE"}))
+
+
+def test_a_covariate_that_an_option_gives_is_shown_as_assumed():
+    result = dosed(chart().drop(columns="WT"), columns="wt==70", at=200)
+    advice = result.subjects["A"]
+    assert advice.covariates["WT"].assumed and "stale" not in kinds(advice)
+    assert "WT 70 kg (assumed)" in str(result) and "WT 70 kg (assumed)" in result.report()
+    assert "WT is assumed, not measured" in result.patients.warnings[0]
+    weights = {"A": [None] * 3, "B": [80] * 3, "C": [None, None, 80]}
+    table = pd.concat(chart(subject=name, WT=np.array(own, float)) for name, own in weights.items())
+    found = dosed(table.rename(columns={"WT": "Mass"}), columns="WT=Mass", levels="Mass:.=70").subjects
+    assert [(each.covariates["WT"].assumed, "assumed" in kinds(each)) for each in found.values()] == [
+        (True, True),
+        (False, False),
+        (False, True),
+    ]
 
 
 def test_a_model_with_doubtful_parts_is_refused():

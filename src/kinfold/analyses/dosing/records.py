@@ -116,6 +116,8 @@ class Covariate(Record):
     # As the table has it, where that was converted.
     table_value: float | None = None
     table_unit: str | None = None
+    # An option gave it, and not the table.
+    assumed: bool = False
 
 
 @dataclass(frozen=True, eq=False)

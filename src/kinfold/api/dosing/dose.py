@@ -12,6 +12,7 @@ from kinfold.analyses.dosing.members import naming
 from kinfold.analyses.dosing.records import Advice
 from kinfold.analyses.dosing.request import Request
 from kinfold.api.caveats import caveat_text
+from kinfold.api.dosing.assumptions import assumptions_in, with_assumptions
 from kinfold.api.dosing.averaging import Others, gather_all, warnings_of, with_others
 from kinfold.api.dosing.options import Amounts, Targets, read_at, read_request, request_for
 from kinfold.api.dosing.result import Dosing
@@ -109,7 +110,13 @@ def dose(
     for done, subject in enumerate(ward.subjects):
         try:
             charts = list(_charts(request, wards, subject, present))
-            subjects[subject], cases[subject] = advise(charts, request, inputs.machine)
+            advice, cases[subject] = advise(charts, request, inputs.machine)
+            assumed = [
+                each
+                for chart, own in zip(charts, every, strict=True)
+                for each in assumptions_in(chart.events, own.reading, chart.covariates)
+            ]
+            subjects[subject] = with_assumptions(advice, assumed)
             conversions |= dict.fromkeys(each for chart in charts for each in chart.events.conversions)
         except KinfoldError as error:
             subjects[subject] = Advice(recommended=False, reason=str(error))

@@ -18,6 +18,7 @@ from kinfold.analyses.evaluation.cuts import Rules
 from kinfold.analyses.evaluation.local import FOLDS, WIDTH, reestimated
 from kinfold.api.evaluation.inputs import (
     Candidate,
+    assumptions_of,
     covariate_names,
     gather_each,
     level_logarithm,
@@ -156,7 +157,10 @@ def evaluate(
             name = model.name if reestimate == "best" else reestimate
             model, comparison = _reestimated(comparison, name, reasons, request, prior_width, workers)
     warnings = list(_warnings(comparison, read, reasons, covariates, rules))
-    result = Evaluation(model, warnings, origin, contents, comparison, {n: reasons.get(n) for n in every})
+    assumed = assumptions_of({name: read[name] for name in trials})
+    result = Evaluation(
+        model, warnings, origin, contents, comparison, {name: reasons.get(name) for name in every}, assumed
+    )
     return saved(result, out, force)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from kinfold.analyses.evaluation.cohort import level_rows, table_levels
 from kinfold.api.caveats import caveat_text, require_known
+from kinfold.api.dosing.assumptions import assumptions_in
 from kinfold.api.inputs import DataLike, Inputs, listed
 from kinfold.api.models import ModelLike, find_model
 from kinfold.api.quantities import range_text, read_target_range
@@ -112,6 +113,16 @@ def read_each(data: DataLike, every: Mapping[str, Inputs]) -> tuple[dict[str, Ca
 
 def covariate_names(every: Iterable[Inputs]) -> set[str]:
     return {need.name.upper() for inputs in every for need in inputs.model.covariates}
+
+
+def assumptions_of(read: Mapping[str, Candidate]) -> list[str]:
+    users: dict[str, list[str]] = {}
+    for name, own in read.items():
+        for each in assumptions_in(own.events, own.inputs.reading, (c.name for c in own.model.covariates)):
+            users.setdefault(each.sentence, []).append(name)
+    return [
+        f"{sentence} The figures of {', '.join(names)} rest on that." for sentence, names in users.items()
+    ]
 
 
 def _scoped_advice(text: str, name: str) -> str:

@@ -35,10 +35,12 @@ class Evaluation(Result):
     _comparison: Comparison
     # For every model in the order given, why it is not evaluable, or None.
     _reasons: Mapping[str, str | None]
+    _assumptions: list[str]
 
     @cached_property
     def conclusion(self) -> str:
-        return " ".join(conclusion(self._comparison.trials, self.scores, self.methods, len(self._reasons)))
+        found = conclusion(self._comparison.trials, self.scores, self.methods, len(self._reasons))
+        return " ".join([*found, *self._assumptions])
 
     @property
     def ranking(self) -> list[str]:
