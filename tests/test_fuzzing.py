@@ -64,6 +64,9 @@ READERS = {
     R_MODEL: lambda text: parse_model(nlmixr2.translate(text, "f.R")),
     STUDY: lambda text: read_study(open_study(saved(text)), ()),
     TABLE: lambda text: read_events(saved(text), ORAL, scored=True),
+    ",hh.mm,MG,Level (NG/ML)\nID,TIME,AMT,DV\n1,8.30,5,.\n1,9,0,2\n": lambda text: read_events(
+        saved(text), ORAL, scored=True
+    ),
     'columns = ["DV=C"]\nmissing = -99\n[levels.SEX]\nM = "male"': lambda text: read_options(saved(text)),
     'not ID == 2 and 3 < WT <= 80 or SEX in ("f", "m")': lambda text: read_events(
         frame_of("ID,TIME,WT,SEX / 1,0,70,f"), ORAL, data_options(where=text), scored=False

@@ -11,7 +11,8 @@ _HARMLESS = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eEdD][-+]?\d+)?|[-+]")
 # What spreadsheets and editors write. Among all encodings, one micro sign passes for Thai or EBCDIC.
 _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "mac-roman", "gb18030", "cp932", "cp949"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp1258"),
+    *("mac-roman", "gb18030", "cp932", "cp949"),
 )
 
 

@@ -4,6 +4,7 @@ Sizes are fractions, which keep mg/L to ng/mL at exactly 1000. Loading pint for 
 a small fit's whole process, so it only checks the list, in the tests.
 """
 
+import math
 import re
 from collections.abc import Iterable
 from contextlib import suppress
@@ -11,11 +12,13 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from fractions import Fraction
 from functools import lru_cache
+from itertools import product
 
 from kinfold.errors import InputError
 
 MAX_LENGTH = 100
 MAX_POWER = 24
+_MOST_READINGS = 16
 
 # A base unit's dimension in brackets, or else the unit in terms of others.
 _DEFINITIONS = {
@@ -131,6 +134,31 @@ def known_unit(text: str | None) -> str | None:
             parse_unit(text)
             return " ".join(text.split())
     return None
+
+
+def recased(text: str, like: str | None = None) -> str:
+    """`NG/ML` as ng/mL, if that is its one reading, or the one that converts to `like`. Other text stays."""
+    if len(text) > MAX_LENGTH or text == text.lower():
+        return text
+    parts = re.split(r"([A-Za-z]+)", text.replace("\u039c", "\u03bc").translate(_TYPOGRAPHY))
+    choices = [_readings(part, text.isupper()) if k % 2 else [part] for k, part in enumerate(parts)]
+    if math.prod(map(len, choices)) > _MOST_READINGS:
+        return text
+    found = [each for each in map("".join, product(*choices)) if known_unit(each)]
+    # A squared molarity is nobody's unit.
+    found = [each for each in found if not re.search(r"M(\^|\*\*)?-?[23]", each)]
+    if like and len(found) > 1 and known_unit(like):
+        found = [each for each in found if parse_unit(each).dimension == parse_unit(like).dimension]
+    return found[0] if len(found) == 1 and found[0] != "".join(parts) else text
+
+
+def _readings(word: str, in_capitals: bool) -> list[str]:
+    if word in _NAME_OF and not (in_capitals and word in ("M", "MIU")):
+        return [word]
+    # A million units, as often as a thousandth.
+    if word == "MU":
+        return []
+    return list({name: None for known, name in _NAME_OF.items() if known.lower() == word.lower()})
 
 
 def quotient(a: str, b: str) -> str:

@@ -30,6 +30,12 @@ def test_a_constant_never_overrules_the_table(read, refusal):
     assert "has a column WT [lb]" in refusal(table.format(150), WEIGHED, columns="WT==70")
     assert read(table.format(150), WEIGHED, levels="WT:.=100").covariate_columns["WT"][0] == 45.359237
     assert read(table.format("."), WEIGHED, columns="WT==70").covariate_columns["WT"].tolist() == [70, 70]
+    assert "has a column TINF" in refusal("ID,TIME,AMT,TINF / 1,0,100,2", columns="DUR==1")
+
+
+def test_a_single_subject_needs_no_column_of_ids(read, refusal):
+    assert "--column ID==1" in refusal("TIME,AMT / 0,100")
+    assert read("TIME,AMT / 0,100", columns="ID==1").schedule.subjects == ("1",)
 
 
 def test_every_reader_takes_a_constant_beside_decimal_commas(read):

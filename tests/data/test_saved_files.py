@@ -137,6 +137,8 @@ EVENTS = "A,0,1,. / A,30,0,2000"
         f"ID,TIME,AMT,DV / Units,min,g,ng/mL / {EVENTS}",
         f"ID,TIME,AMT [g],DV / #,min,g,ng/mL / {EVENTS}",
         f"# - min g ng/mL / ID TIME AMT DV / {EVENTS.replace(',', ' ')}",
+        f"Subject,Time in minutes,Dose in g,Level (ng/mL) / ID,TIME [min],AMT,DV / {EVENTS}",
+        f",min,G,NG/ML / ID,TIME,AMT,DV / {EVENTS}",
         f"Time unit,min,, / ID,TIME,AMT [g],DV [ng/mL] / {EVENTS}",
     ],
 )
@@ -147,19 +149,69 @@ def test_a_row_of_units_is_applied(read, table):
     assert warning(events, "TIME [min]")
 
 
-@pytest.mark.parametrize("title", ["Age,years,,", "Weight,70,kg,", "Levels (ng/mL),,,", "# In: h, mg"])
+@pytest.mark.parametrize(
+    "title",
+    [
+        *("Age,years,,", "Weight,70,kg,", "Levels (ng/mL),,,", "# In: h, mg", "Weight,,kg,", ",Y,Y,N"),
+        *("Patient,Interval (days),Load (g), / Smith,7,2,", "Smith,Age (years),Weight (kg),", "Unit,D,,"),
+        *("Name:,Smith,Sex:,M", "Drug,Vancomycin,Units,mg/L", "# TIME (h), AMT (mg), DV (mg/L), WT (kg)"),
+        *("Vancomycin,12 h,1000 mg,", "Cohort A,,Tablet (100 mg),", ",,5mg/kg,", "Duration,days,,"),
+    ],
+)
 def test_a_remark_is_no_row_of_units(read, title):
     assert list(read(f"{title} / ID,TIME,AMT,DV / {EVENTS}").frame) == ["ID", "TIME", "AMT", "DV"]
 
 
 def test_units_that_cannot_be_applied_are_not_passed_over(read, refusal):
-    assert "Did you mean ng" in refusal(f",,,NG/ML / ID,TIME,AMT,DV / {EVENTS}")
+    assert "Row 2 was read as units" in refusal(f"ID,TIME,AMT,DV / Id,Minutes post dose,Dose (g), / {EVENTS}")
     assert "no 'nanogram'" in refusal(f",h,,nanogram/mL / ID,TIME,AMT,DV / {EVENTS}")
     assert "row 1: has g for the column AMT [mg]" in refusal(f",,g, / ID,TIME,AMT [mg],DV / {EVENTS}")
     assert "not one for each" in refusal("min g / ID TIME AMT / 1 0 1 / 1 2 1")
     assert read("ID,TIME [min],X / 1,30,1", names="ID,TIME,AMT").schedule.time.tolist() == [0.5]
     assert "is MCG, but AMT is read in mg" in refusal("ID,TIME,AMT,AMT_UNIT / 1,0,1,MCG")
     assert "is mg/kg, but AMT is read in mg" in refusal("ID,TIME,AMT,AMT_UNIT / 1,0,1,mg/kg")
+
+
+def test_a_row_of_units_may_begin_with_a_label(read):
+    assert read("Elapsed (min),g / TIME,AMT / 30,1", columns="ID==1").schedule.time.tolist() == [0.5]
+
+
+def test_a_replaced_header_is_no_row_of_units(read):
+    assert not read(f"ID,TIME,DOSE,Y / {EVENTS}", names="ID,TIME,AMT,DV").conversions
+
+
+def test_units_in_capitals_are_read_where_they_have_one_reading(read, refusal):
+    schedule = read(f"ID,TIME [MIN],AMT [G],DV [NG/ML] / {EVENTS}").schedule
+    assert (schedule.time[1], schedule.doses.amount[0], schedule.observations.value[0]) == (0.5, 1000, 2)
+    for written, own, value in [
+        ("M", "cm", 200), ("MM", "cm", 0.2), ("MM", "uM", 2000), ("Kg", "g", 2000),
+        ("\u039cG/L", "mg/L", 0.002), ("ML/MIN/1.73M2", "L/h/1.73m^2", 0.12), ("MIU", "kIU", 2000),
+    ]:  # fmt: skip
+        events = read(f"ID,TIME,X [{written}] / 1,0,2", with_covariate("X", unit=own))
+        assert events.covariate_columns["X"][0] == pytest.approx(value)
+    for doubtful in ("MU/L", "MIU/ML"):
+        assert "not a known unit" in refusal(
+            f"ID,TIME,X [{doubtful}] / 1,0,2", with_covariate("X", unit="IU/L")
+        )
+
+
+def test_a_misread_unit_names_the_encoding(read, refusal):
+    table, needs = "ID,TIME,DV [µg/L],BSA [m²]\n1,0,5,2\n".encode("cp1252"), with_covariate("BSA", unit="m^2")
+    assert "Windows-1250; if that is wrong, set --encoding, as in --encoding cp1252" in refusal(table, needs)
+    assert read(table, needs, encoding="cp1252").covariate_columns["BSA"][0] == 2
+
+
+def test_hours_and_minutes_before_the_dose(read):
+    assert read("ID,TIME / 1,-30 / 1,130", units="TIME=hhmm").schedule.time.tolist() == [0, 2]
+
+
+@pytest.mark.parametrize("time", ["8.30", "0.354"])
+def test_a_header_of_hours_and_minutes_does_not_make_a_number_hours(refusal, time):
+    assert "which could be" in refusal(f"ID,DATE,TIME [hh:mm] / 1,2024-03-01,{time}")
+
+
+def test_the_time_after_a_dose_is_no_dose(read):
+    assert not read("ID,TIME,Time after dose,DV / 1,0,0,1 / 1,3,3,4").dose_rows
 
 
 def test_what_cannot_be_seen_changes_nothing(read):

@@ -57,7 +57,8 @@ def to_text(value: object) -> str:
 def with_colon(text: str, layout: str) -> str:
     """`8.3` in the layout hh.mm, or `830` in hhmm, as 8:30. Other text stays."""
     minutes = round(to_number(text) * (100 if "." in layout else 1), 6)
-    return f"{minutes // 100:.0f}:{minutes % 100:02g}" if minutes >= 0 else text
+    hours, rest = divmod(abs(minutes), 100)
+    return text if math.isnan(minutes) else f"{'-' * (minutes < 0)}{hours:.0f}:{rest:02g}"
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,9 +15,13 @@ def with_constants(table: Table, mapping: Mapping[str, str]) -> Table:
     headers, columns = Headers(table.columns, mapping), dict(table.columns)
     for name, text in headers.constants.items():
         option, number = f"--column {name}=={text}", to_number(text)
+        # A role may go by another spelling, unless that column has been given another job.
+        others = {
+            key: column for key, column in mapping.items() if key != name and key.upper() != column.upper()
+        }
         if text in MISSING_TEXTS:
             table.fail(f"{option} gives no value. Write it like --column WT==70.")
-        for header in headers.called(name):
+        for header in Headers(table.columns, others).playing(name):
             cells = columns[header]
             if cells.missing.all():
                 del columns[header]
@@ -33,5 +37,5 @@ def with_constants(table: Table, mapping: Mapping[str, str]) -> Table:
                 if np.isnan(number)
                 else Numbers(np.full(len(table), number))
             )
-            table.warnings.append(f"{name} is {text} on every row, as --column says.")
+            table.warnings.append(f"{name} is taken to be {text} on every row.")
     return replace(table, columns=columns) if headers.constants else table

@@ -116,8 +116,6 @@ def _check_range(field: Field, need: CovariateNeed, bounds: tuple[float, float],
             f"outside the model's range of {span}, and looks like a code for a missing value. "
             f"If it is, give --missing={field.cells.floats[coded[0]]:g}.",
         )
-    field.table.warn(
-        outside,
-        f"{need.name} is outside the model's range of {span} on {{rows}}; "
-        f"it runs from {values.min():g} to {values.max():g}.",
-    )
+    low, high = f"{values.min():g}", f"{values.max():g}"
+    extent = f"is {low}" if low == high else f"runs from {low} to {high}"
+    field.table.warn(outside, f"{need.name} is outside the model's range of {span} on {{rows}}; it {extent}.")

@@ -104,8 +104,10 @@ class Field:
         try:
             factor = conversion(unit, target, molar_mass)
         except InputError as error:
+            row = self.table.unit_rows.get(self.header)
+            source = f" Row {row} was read as units: correct it, or delete it." if row else ""
             self.table.fail(
-                f"{what} (column {self.header}) cannot be converted from {unit} to {target}. {error}"
+                f"{what} (column {self.header}) cannot be converted from {unit} to {target}. {error}{source}"
             )
         if factor != 1:
             self.table.conversions.append(

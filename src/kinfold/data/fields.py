@@ -17,6 +17,7 @@ from kinfold.data.needs import PER_DOSE, Needs
 from kinfold.data.options import DataOptions
 from kinfold.data.table import Table, counted
 from kinfold.data.where import rows_meeting
+from kinfold.units import recased
 
 
 class Fields:
@@ -25,7 +26,9 @@ class Fields:
     def __init__(self, table: Table, needs: Needs, options: DataOptions) -> None:
         self.table = table = with_constants(table, options.columns)
         self.headers = Headers(table.columns, options.columns)
-        self.units = {name.upper(): unit for name, unit in options.units.items()}
+        self.units = {name.upper(): recased(unit) for name, unit in options.units.items()}
+        self._model_units = {need.name: need.unit for need in needs.covariates}
+        self._model_units["DV"] = needs.endpoints[0].unit if len(needs.endpoints) == 1 else None
         self._levels = {name.upper(): codes for name, codes in options.levels.items()}
         declared = [need.name for need in needs.covariates]
         declared += [name for name in needs.occasions if name != PER_DOSE]
@@ -182,9 +185,11 @@ class Fields:
         # An option by the column's own name is not ours if another column has been given that name.
         if players and header not in players:
             keys = [key for key in keys if key != bare.upper()]
-        written = unit
+        like = self._model_units.get(name)
+        written = unit and recased(unit, like)
         for key in keys:
             unit = self.units.get(key, unit)
+        unit = unit and recased(unit, like)
         if written and unit and unit != written:
             overruled = f"The column {header} is read in {unit}, as --unit says, and not in {written}."
             self.table.warnings.extend({overruled}.difference(self.table.warnings))

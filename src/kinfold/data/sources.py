@@ -15,7 +15,7 @@ from kinfold.data.headers import Headers
 from kinfold.data.limits import MAX_ROWS, MAX_TITLE_ROWS
 from kinfold.data.options import DataOptions
 from kinfold.data.table import Table, counted
-from kinfold.data.unit_rows import units_in, with_units
+from kinfold.data.unit_rows import NEAREST, rows_above, units_in, with_units
 from kinfold.errors import InputError
 from kinfold.text import unguarded
 
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _FRAME = "data frame"
-_NEAREST = 3
 # Any number, time or date, but not the digits in 1/h or m2.
 _NUMERIC = re.compile(r"^[^A-Za-z]*\d[^A-Za-z]*$|\d:\d|\d{4}")
 # Text copied from a page brings these along, and a header with one would lose its role.
@@ -39,9 +38,9 @@ def table_from_file(path: Path, options: DataOptions, key: str = "ID") -> Table:
 
     marks, noted = _comment_marks(headers[0]), {}
     for index in _beside_header(sheet, header_row, marks, replaced=bool(options.names)):
-        if units := units_in(sheet, index, headers):
+        if units := units_in(sheet, index, headers, options.columns):
             headers = with_units(f"{sheet.name}, row {index + 1}", headers, units)
-            noted[index + 1] = ", ".join(headers[k] for k in units if k < len(headers) and headers[k])
+            noted[index + 1] = [headers[k] for k in units if k < len(headers) and headers[k]]
     rows, numbers, comments = [], [], []
     for number, row in enumerate(islice(sheet.rows, header_row + 1, None), header_row + 2):
         first = row[0].strip() if row else ""
@@ -63,7 +62,9 @@ def table_from_file(path: Path, options: DataOptions, key: str = "ID") -> Table:
     table = Table(sheet.name, named, np.array(numbers), content, sheet.delimiter, sheet.guessed_encoding)
     if unnamed := sum(any(cells.labels) for cells in columns) - sum(any(c.labels) for c in named.values()):
         table.warnings.append(f"Left out {counted(unnamed, 'column')} without a name.")
-    table.warnings.extend(f"Row {number} is read as units: {names}." for number, names in noted.items())
+    for number, names in noted.items():
+        table.warnings.append(f"Row {number} is read as units: {', '.join(names)}.")
+        table.unit_rows.update(dict.fromkeys(names, number))
     _note_comments(table, comments)
     return table
 
@@ -118,9 +119,8 @@ def _cells(series: "pd.Series[Any]") -> Cells:
 
 def _beside_header(sheet: Sheet, header_row: int, marks: tuple[str, ...], *, replaced: bool) -> list[int]:
     """The nearest rows that are no events, a header that --names has `replaced` among them."""
-    above = (k for k in range(header_row - (not replaced), -1, -1) if "".join(sheet.rows[k]).strip())
-    found = list(islice(above, _NEAREST))
-    for index, row in enumerate(sheet.rows[header_row + 1 : header_row + 1 + _NEAREST], header_row + 1):
+    found = list(rows_above(sheet, header_row + replaced))
+    for index, row in enumerate(sheet.rows[header_row + 1 : header_row + 1 + NEAREST], header_row + 1):
         if any(map(_NUMERIC.search, row)) and not _is_comment(row[0].strip(), marks):
             break
         found.append(index)
@@ -168,7 +168,8 @@ def _find_header(sheet: Sheet, options: DataOptions, key: str) -> int | None:
         text = "".join(row).strip()
         is_comment = text.startswith(COMMENT_MARKS)
         headers = Headers(_header_cells(sheet, index), options.columns)
-        if all(headers.playing(role) or headers.called(role) for role in (key, "TIME")):
+        wanted = {key}.difference(map(str.upper, headers.constants)) | {"TIME"}
+        if all(headers.playing(role) or headers.called(role) for role in wanted):
             if not is_comment:
                 return index
             commented = index if commented is None else commented
@@ -190,10 +191,12 @@ def _choose(sheets: list[Sheet], options: DataOptions, key: str) -> tuple[Sheet,
     sheet = sheets[0]
     widest = max(sheet.rows[:20], key=lambda row: sum(map(bool, row)), default=[])
     named, example = ("TIME", "") if key == "TIME" else (f"both {key} and TIME", f"--column {key}=COLUMN ")
+    alone = " For a single subject, give --column ID==1." * (key == "ID")
     raise InputError(
         f"{sheet.name}: no row names {named}; the table seems to begin with {str(widest)[:200]}. "
         f"Say which columns they are ({example}--column TIME=HOURS), or name the columns of a "
         "file without a header (--names ID,TIME,AMT,DV). If the cells are split wrongly, set --delimiter."
+        + alone
         + (likely_columns(map(str, widest), options.columns) if key == "ID" else "")
     )
 

@@ -35,6 +35,8 @@ class Table:
     guessed_encoding: str | None = None
     # The header of the ID column, once it is known.
     subject_header: str | None = None
+    # By header, the row that gave it its unit.
+    unit_rows: dict[str, int] = field(default_factory=dict)
     # These two grow while the table is read.
     warnings: list[str] = field(default_factory=list)
     conversions: list[str] = field(default_factory=list)
@@ -56,7 +58,10 @@ class Table:
     def fail(self, cause: str, row: int | None = None) -> NoReturn:
         where = self.name if row is None else f"{self.name}, {self.place(row)}"
         if self.guessed_encoding and not (self.place(row or 0) + cause).isascii():
-            cause += f" The file was read as {self.guessed_encoding}; if that is wrong, set --encoding."
+            western = ", as in --encoding cp1252" * ("1252" not in self.guessed_encoding)
+            cause += (
+                f" The file was read as {self.guessed_encoding}; if that is wrong, set --encoding{western}."
+            )
         raise InputError(f"{where}: {cause}")
 
     def warn(self, rows: Picked, sentence: str) -> None:

@@ -179,18 +179,20 @@ def _read_clock(fields: Fields, dates: Field | None, firsts: Positions, may_go_b
             field.refuse(part.missing, f"with no {name}, though other rows have one.")
     seconds = np.where(clocks.missing, 0, _seconds_in(field, clocks))
 
+    # A header's hh:mm does not say that a number is in decimal hours.
+    unexplained = field.unit is None or ":" in field.unit
     if any(days.labels):
         # TIME holds its own dates; a date role can still state their order.
         role, dates = dates.name if dates and dates.header == field.header else "DATE", field
     elif dates is None:
         _refuse_unread_dates(fields)
-        if field.unit is None:
+        if unexplained:
             _refuse_pointed_clocks(field, dated=False)
         return seconds - zones.each(zone_seconds)
     else:
         role, days = dates.name, dates.cells.texts
         dates.refuse(days.missing, "but every row needs a date.")
-        if field.unit is None:
+        if unexplained:
             if is_date(days.cell(0)) and (field.cells.floats < 1).all():
                 field.refuse(field.cells.floats > 0, f"which could be a share of the day. {_CLOCK_ADVICE}")
             _refuse_pointed_clocks(field, dated=True)

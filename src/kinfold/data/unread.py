@@ -9,6 +9,7 @@ from kinfold.data.guesses import likely_columns, suggests
 from kinfold.data.runs import changes
 
 _DOSE = re.compile("dos|amt|amount", re.IGNORECASE)
+_SINCE_DOSE = re.compile("after|since|post", re.IGNORECASE)
 
 
 def refuse_unread_doses(fields: Fields, *, strict: bool) -> None:
@@ -20,7 +21,7 @@ def refuse_unread_doses(fields: Fields, *, strict: bool) -> None:
         return
     later = ~changes(identities(fields.roles["ID"].cells))
     for other in (each for each in fields.others() if _DOSE.search(each.name)):
-        if strict or (changes(other.filled) & later).any():
+        if strict or ((changes(other.filled) & later).any() and not _SINCE_DOSE.search(other.name)):
             fields.table.fail(
                 f"has no AMT column, and {other.header} may hold the doses. If so, give --column "
                 f"{shlex.quote(f'AMT={other.name}')}. If not, give --column AMT="

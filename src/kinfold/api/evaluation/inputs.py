@@ -20,7 +20,7 @@ from kinfold.diagnostics.definitions import logarithm_factor
 from kinfold.errors import InputError
 from kinfold.model import Model
 from kinfold.model.faults import suggestion
-from kinfold.units import conversion, unit_factor
+from kinfold.units import conversion, recased, unit_factor
 
 MOST_MODELS, MOST_LEVELS = 50, 500
 
@@ -236,7 +236,8 @@ def level_unit(candidate: Candidate) -> str | None:
     endpoint, (bare, written) = candidate.model.endpoints[position], name_and_unit(header)
     given = {name.upper(): unit for name, unit in candidate.inputs.reading.units.items()}
     keys = (f"DV:{endpoint.name}", "DV", bare, header)
-    return next((given[key.upper()] for key in keys if key.upper() in given), written or endpoint.unit)
+    unit = next((given[key.upper()] for key in keys if key.upper() in given), written or endpoint.unit)
+    return unit and recased(unit, endpoint.unit)
 
 
 def read_target(given: str | Sequence[float | None], unit: str | None) -> tuple[float, float]:
