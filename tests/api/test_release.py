@@ -235,8 +235,13 @@ def test_a_reference_replaces_the_models_disposition():
         return 6 * np.exp(-1.5 * t) + 4 * np.exp(-0.1 * t)
 
     levels = 0.6 * first_order_levels(DAY, k=1.5) + 0.4 * first_order_levels(DAY, k=0.1)
-    result = release(LINEAR, table(DAY, 0.7 * levels, 100), reference=table(DAY, response(DAY) / 2, 50))
+    oral, vein = table(DAY, 0.7 * levels, 100), table(DAY, response(DAY) / 2, 50).drop(columns="ID")
+    result = release(LINEAR, oral, reference=vein)
     assert at(result.subjects["1"], "absorbed", [1, 2, 24]) == pytest.approx([44.2, 60.5, 70], rel=0.03)
+    with pytest.raises(InputError, match="no column ID"):
+        release(LINEAR, oral, reference=pd.concat([vein, vein]).sort_values("TIME", kind="stable"))
+    with pytest.raises(InputError, match=r"column AMT \[µg/mł\]"):
+        release(LINEAR, oral.rename(columns={"AMT": "AMT [µg/mł]"}))
 
 
 def test_a_subjects_own_response_may_have_more_states_than_that_of_all():

@@ -76,7 +76,7 @@ def test_rows_without_a_dvid_get_every_endpoint():
 def test_uncertainty_moves_the_typical_curve_and_extrapolation_warns(fitted, study):
     found = kinfold.simulate(fitted, study[:4].assign(WT=120), typical=True, uncertainty=True, replicates=50)
     assert found.table.query("TIME == 0.25").PRED.nunique() == 50
-    assert any("outside what the model was fitted to" in warning for warning in found.warnings)
+    assert sum("WT is outside" in warning for warning in found.warnings) == 1
 
 
 def test_exposure_is_a_table_and_part_of_the_json():

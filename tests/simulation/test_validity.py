@@ -23,6 +23,14 @@ def test_a_definition_outside_its_range_is_named_with_its_row():
     assert "ID 10" in warning
 
 
+def test_a_value_beyond_both_its_ranges_is_named_once():
+    text = BOLUS + 'covariate WT range 40 .. 120\nseen "WT" range 50 .. 90'
+    for weight, further in ((20, 0), (45, 1)):
+        model, events = prepared(text, [row | {"WT": weight} for row in dosed()])
+        assert len(list(extrapolation_warnings(model, events))) == further
+        assert any("it is 20." in each for each in events.warnings) != further
+
+
 def test_any_column_beyond_what_was_fitted_warns():
     text = BOLUS + 'seen "AGE" range 20 .. 60\nseen "FORM" in {"tablet"}\nseen "WT" range 50 .. 90'
     rows = [row | {"age": 4, "FORM": "syrup", "WT": 90} for row in dosed()]

@@ -65,7 +65,7 @@ class Reach:
         """With those of the reader, which has named the covariates outside their stated ranges."""
         return [
             *self.of_concern(events.warnings),
-            *(limit_warning(limit, events) for limit in self.support.broken if limit.kind != "stated"),
+            *(limit_warning(limit, events) for limit in self.support.unreported),
             *self.support.unchecked,
             *self.remarks,
         ]

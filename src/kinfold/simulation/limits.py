@@ -60,6 +60,12 @@ class Support:
     def broken(self) -> list[Limit]:
         return [limit for limit in self.limits if limit.outside.any()]
 
+    @property
+    def unreported(self) -> list[Limit]:
+        """The broken ones, less those of a column on rows where the reader has named its stated range."""
+        said = {limit.name: limit.outside for limit in self.broken if limit.kind == "stated"}
+        return [each for each in self.broken if (each.outside > said.get(each.name, False)).any()]
+
     @cached_property
     def subjects(self) -> Flags:
         """Per subject: whether any row is outside."""

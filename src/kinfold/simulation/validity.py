@@ -32,8 +32,8 @@ def validity_warnings(model: Model, events: Events, machine: jit.Machine) -> Ite
 
 def extrapolation_warnings(model: Model, events: Events) -> Iterator[str]:
     """Columns with values that the data behind a fitted model did not have, whether it uses them or not."""
-    broken = support_of(model, events, None).broken if model.seen else ()
-    yield from (limit_warning(limit, events) for limit in broken if limit.kind != "stated")
+    broken = support_of(model, events, None).unreported if model.seen else ()
+    yield from (limit_warning(limit, events) for limit in broken)
 
 
 def limit_warning(limit: Limit, events: Events) -> str:

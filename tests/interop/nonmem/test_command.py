@@ -41,7 +41,7 @@ def test_a_stream_and_its_translation_give_one_fit(tmp_path):
     assert any("estimates by FO" in warning for warning in direct["warnings"])
     assert direct["provenance"]["inputs"]["data"]["name"] == "d.csv"
     assert "--data-out" in run("import", path).stdout
-    assert "m_data.csv" in run("import", path, "--out", tmp_path / "m.kin").stdout
+    assert "m_imported.csv" in run("import", path, "--out", tmp_path / "m.kin").stdout
     assert run("import", path, "--out", tmp_path / "m.kin").exit_code == 2
     assert run("import", path, "--data-out", tmp_path / "d.csv", "--force").exit_code == 2
     printed = run("import", path, "--data-out", tmp_path / "m.csv").stdout
@@ -60,8 +60,8 @@ def test_a_table_that_needs_the_streams_rules_is_written_beside_the_model(
 ):
     path, out = stream(tmp_path, f"{header}\n{DATA}", **records), tmp_path / "m.kin"
     imported = kinfold.import_model(path, out=out)
-    assert imported.to_dict()["table"] == str(tmp_path / "m_data.csv")
-    assert "m_data.csv" in repr(imported) and "m_data.csv" in out.read_text().partition("\nmodel")[0]
+    assert imported.to_dict()["table"] == str(tmp_path / "m_imported.csv")
+    assert "m_imported.csv" in repr(imported) and "m_imported.csv" in out.read_text().partition("\nmodel")[0]
     values = read_events(
         imported.table, kinfold.read_model(out).needs, scored=True
     ).schedule.observations.value
@@ -70,7 +70,7 @@ def test_a_table_that_needs_the_streams_rules_is_written_beside_the_model(
         with pytest.raises(kinfold.InputError, match=r"not for d\.csv"):
             kinfold.fit(model, tmp_path / "d.csv")
     out.unlink()
-    with pytest.raises(kinfold.InputError, match=r"m_data\.csv exists"):
+    with pytest.raises(kinfold.InputError, match=r"m_imported\.csv exists"):
         kinfold.import_model(path, out=out)
     assert not out.exists()
 
@@ -79,7 +79,7 @@ def test_no_table_is_written_where_none_is_needed_or_known(tmp_path):
     (absent, advice) = kinfold.import_model(stream(tmp_path), out=tmp_path / "a.kin").warnings
     assert "There is no" in absent and "Do not fit this .kin file to d.csv" in advice
     plain = kinfold.import_model(stream(tmp_path, f"ID,TIME,AMT,DV,BAD\n{DATA}"), out=tmp_path / "b.kin")
-    assert (plain.table, plain.warnings, list(tmp_path.glob("*_data.csv"))) == (None, [], [])
+    assert (plain.table, plain.warnings, list(tmp_path.glob("*_imported.csv"))) == (None, [], [])
 
 
 def test_final_estimates_and_their_covariance(tmp_path):

@@ -1,6 +1,7 @@
 """What `release` makes of its tables: the periods, who shares an input, and whose disposition they have."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -13,13 +14,15 @@ from kinfold.analyses.absorption.remarks import named
 from kinfold.api.absorption.labels import label_of
 from kinfold.api.folders import FORMULATIONS
 from kinfold.api.inputs import DataLike, Inputs, Names
-from kinfold.data import Events, data_options, read_events
+from kinfold.data import DataOptions, Events, data_options, read_events
+from kinfold.data.companions import header_of, open_table
 from kinfold.data.drawn import drawn
 from kinfold.data.reading import read_fields
 from kinfold.errors import InputError
 from kinfold.model import Model
 from kinfold.model.faults import suggestion
 from kinfold.text import folded
+from kinfold.units import known_unit
 
 _PERIOD = " (period "
 
@@ -29,7 +32,9 @@ def in_dose_unit(inputs: Inputs, data: DataLike) -> Inputs:
     # Without the model's covariates, since one more may be needed.
     needs = replace(needs_of(inputs.model), covariates=())
     amounts = read_fields(data, needs, inputs.reading.without({"WT", *_covariates(inputs.model)})).roles
-    model, warnings = for_doses_in(inputs.model, amounts["AMT"].unit if "AMT" in amounts else None)
+    unit = amounts["AMT"].unit if "AMT" in amounts else None
+    # What is no unit is left to the reader, whose message names the file, the column and the encoding.
+    model, warnings = for_doses_in(inputs.model, known_unit(unit))
     return replace(inputs, model=model, warnings=(*inputs.warnings, *warnings))
 
 
@@ -43,7 +48,21 @@ def read_reference(reference: DataLike, where: Names, inputs: Inputs, model: Mod
     reading = inputs.reading.without(_covariates(inputs.model))
     # Whatever CMT says, every dose of the reference gives the one response.
     reading = replace(reading, where=None, columns={**reading.columns, "CMT": ""})
+    if _is_one_subject(reference, reading):
+        reading = data_options(reading, columns="ID==reference")
     return read_events(reference, reference_needs(model), data_options(reading, where=where), scored=False)
+
+
+def _is_one_subject(reference: DataLike, reading: DataOptions) -> bool:
+    """Where the levels' times repeat, a column under an unknown name may tell subjects apart."""
+    assert reference is not None
+    with suppress(InputError):
+        table = open_table(reference, reading, "DV")
+        subject, time, level = (header_of(table, reading, role) for role in ("ID", "TIME", "DV"))
+        if time and level and not subject:
+            times = table.columns[time].texts.codes[table.columns[level].floats > 0]
+            return len(set(times)) == len(times)
+    return False
 
 
 def _covariates(model: Model) -> set[str]:

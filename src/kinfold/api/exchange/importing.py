@@ -100,7 +100,8 @@ def import_model(
     if translation:
         reasons, can_be_written = _other_reading(model, translation)
         if reasons and can_be_written and data_out is None and out is not None:
-            data_out = Path(out).with_name(f"{Path(out).stem}_data.csv")
+            # Not NAME_data.csv, which is often the original, or a file that --force should not replace.
+            data_out = Path(out).with_name(f"{Path(out).stem}_imported.csv")
         advice = [_advice(translation, data_out)] if reasons else []
         warnings += [*translation.notes, *(reasons if data_out is None else ()), *advice]
         head = comment_lines(advice)
