@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import repeat
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,6 +16,7 @@ from kinfold.estimate.individual import Patients
 from kinfold.record import Interval, Record
 
 _Entry = TypeVar("_Entry")
+_Record = TypeVar("_Record", bound=Record)
 # An effect that is drawn per occasion has a list, in the order in which the occasions appear.
 ByEffect = dict[str, _Entry | list[_Entry]]
 
@@ -118,22 +118,18 @@ def patient_records(findings: Findings) -> Mapping[str, Patient]:
     at_modes = findings.parameters(patients.engine.everyone, findings.modes).T.tolist()
     units, counts = patients.model.units_by_name, patients.counts.tolist()
     parameters = {
-        each.name: [IndividualParameter(value, unit=units.get(each.name)) for value in values]
+        each.name: _filled(IndividualParameter(0, unit=units.get(each.name)), map=values)
         for each, values in zip(findings.parameters.definitions, at_modes, strict=True)
     }
-    columns = zip(
-        counts,
-        findings.objectives.tolist(),
-        naming.each(findings.modes),
-        on_sd["at_map"],
-        _by_row(scales),
-        _by_row(parameters) or [{} for _ in counts],
-        strict=True,
+    records = _filled(
+        Patient(0),
+        levels=counts,
+        ofv=findings.objectives.tolist(),
+        map=naming.each(findings.modes),
+        shrinkage=on_sd["at_map"],
+        shrinkages=_by_row(scales),
+        parameters=_by_row(parameters) or [{} for _ in counts],
     )
-    records = [
-        Patient(count, ofv=ofv, map=mode, shrinkage=shrinkage, shrinkages=every, parameters=own)
-        for count, ofv, mode, shrinkage, every, own in columns
-    ]
     for subject in findings.posteriors:
         records[subject] = replace(
             records[subject],
@@ -172,8 +168,25 @@ class _Naming:
         return _by_row(columns)
 
 
+def _filled(blank: _Record, **columns: Sequence[Any]) -> list[_Record]:
+    """A copy of `blank` for each row. A frozen class's own constructor takes several times as long."""
+    rows = _rows(vars(blank), columns)
+    records = [object.__new__(type(blank)) for _ in rows]
+    for record, row in zip(records, rows, strict=True):
+        object.__setattr__(record, "__dict__", row)
+    return records
+
+
 def _by_row(columns: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
-    return list(map(dict, map(zip, repeat(list(columns)), zip(*columns.values(), strict=True))))
+    return _rows(dict.fromkeys(columns), columns)
+
+
+def _rows(blank: dict[str, Any], columns: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
+    rows = [blank.copy() for _ in next(iter(columns.values()), ())]
+    for name, values in columns.items():
+        for row, value in zip(rows, values, strict=True):
+            row[name] = value
+    return rows
 
 
 def _beyond_the_mode(findings: Findings, subject: int, named: Callable[[Any], Any]) -> dict[str, Any]:
