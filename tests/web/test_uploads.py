@@ -4,6 +4,8 @@ import pandas as pd
 import pytest
 
 import kinfold
+from kinfold.web.schema import Upload
+from kinfold.web.uploads import read_upload
 
 HEADER = "ID,TIME,AMT [mg],DUR,II,ADDL,DV [mg/L],AGE [year],WT [kg],SEX,SCR [umol/L]\n"
 DOSE = "A,2026-03-02 08:00,1000,1.5,12,3,.,64,82,male,97\n"
@@ -43,6 +45,14 @@ def test_other_spellings_give_the_same_rows(upload):
     assert "--model-units" in upload(elapsed, 422)["message"]
     assert upload(elapsed, 422, model_units=True)["field"] == "start"
     assert upload(elapsed, model_units=True, start="2026-03-02T08:00") == usual
+
+
+def test_the_notes_say_what_is_assumed_and_no_conversion_that_the_form_does_not_show(offers, case):
+    text = HEADER + DOSE + LEVEL.replace("64,82,male,97", ",,,")
+    asked = Upload(model=case["model"], zone=case["zone"], columns=["WT==82"], units=["WT=kg"])
+    table = read_upload(text.replace("WT [kg]", "BED").encode(), asked, offers[case["model"]])
+    assert table.history.units["SCR"] == "umol/L" and "WT is assumed" in table.notes[0]
+    assert not [note for note in table.notes if "SCR" in note]
 
 
 def test_a_ward_asks_which_patient(upload):

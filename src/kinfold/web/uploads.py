@@ -43,6 +43,8 @@ def read_upload(content: bytes, upload: Upload, offer: Offer) -> Table:
     hours = conversion(needs.time_unit or "h", "h")
     moment = _moments(chart.clock, upload, zone, float(schedule.time[0]), hours)
     units, factors = _covariate_units(offer, chart)
+    kept = tuple(f"{name} is converted" for name, factor in factors.items() if factor != 1)
+    notes = [note for note in notes if not note.startswith(kept)]
     try:
         covariates, changes = _covariates(schedule, needs, factors, moment, zone)
         history = History(
@@ -78,7 +80,7 @@ def _chart(content: bytes, upload: Upload, needs: Needs) -> tuple[str, Chart, li
             raise Refusal(str(error).replace(str(path), "The table")) from None
     assumed = assumptions_in(chart.events, options, (need.name for need in needs.covariates))
     notes = [f"{each.sentence} The advice will show it as measured, so check it." for each in assumed]
-    notes += [*of_concern(ward.warnings), *chart.warnings, *chart.events.conversions]
+    notes += [*of_concern([*ward.warnings, *chart.warnings]), *chart.events.conversions]
     notes = [note.replace(str(path), "the table").replace("give --at", "remove them") for note in notes]
     return subject, chart, list(dict.fromkeys(notes))
 

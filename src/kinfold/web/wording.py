@@ -17,6 +17,7 @@ from kinfold.web.schema import Case
 
 _ROW = r"(?:data frame, )?row \d+ = iloc\[(\d+)\]"
 _STAMP = re.compile(r"\b\d{4}-\d\d-\d\d \d\d:\d\d(:\d\d)?(?:[-+]\d\d:\d\d|Z)", re.ASCII)
+_GAPS = re.compile("gaps in .* are filled|and is filled with the subject's", re.IGNORECASE)
 # Options keep their names when sentences are reworded. Longer phrases come first.
 _PHRASES = {
     "give --extrapolate": "tick 'Extrapolate'",
@@ -115,7 +116,7 @@ def on_the_wall(text: str, zone: ZoneInfo) -> str:
 
 def of_concern(warnings: Sequence[str]) -> list[str]:
     """The page itself leaves the gaps between a covariate's values."""
-    return [each for each in warnings if not re.search("gaps in .* are filled", each, re.IGNORECASE)]
+    return [each for each in warnings if not _GAPS.search(each)]
 
 
 def field_in(message: str, fields: Sequence[str]) -> str | None:

@@ -62,7 +62,7 @@ function wordsFor({ case: given, result, view }, advice) {
     spread: ({ median, lower, upper }) => `${figure(median)} (${figure(lower)} to ${figure(upper)})`,
     covariate: ([name, { value, unit, age, table_value, table_unit }]) => {
       const entered = table_unit ? `${figure(table_value, 4)} ${unitText(table_unit)} = ` : "";
-      return typeof value === "string" ? `${name} ${value}` : `${name} ${entered}${figure(value, 4)} ${unitText(unit)}${age ? ` (${length(age)} old)` : ""}`;
+      return typeof value === "string" ? `${name} ${value}` : `${name} ${entered}${figure(value, 4)} ${unitText(unit)}${age && name.toUpperCase() !== "AGE" ? ` (${length(age)} old)` : ""}`;
     },
   };
 }
