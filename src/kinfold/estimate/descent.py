@@ -59,7 +59,7 @@ def descend(
     # Among the points whose modes have been chosen afresh.
     lowest: Evaluation | None = None
 
-    def evaluate(x: Floats, only_if_below: float = np.inf) -> Evaluation | None:
+    def evaluate(x: Floats, only_if_below: float) -> Evaluation | None:
         trial = objective(x, best, only_if_below=only_if_below)
         # A subject's best mode depends on the estimates, so two could take turns for ever. Once they
         # do, no step counts until the modes have been chosen afresh.
@@ -74,8 +74,10 @@ def descend(
         trace.append(evaluation.value)
         progress(len(trace), evaluation.value)
 
+    curvature = best.information
     while objective.evaluations < most:
-        for lower in _follow_gradient(objective, evaluate, best, most):
+        for lower, shape in _follow_gradient(objective, evaluate, best, curvature, most):
+            curvature = shape
             accept(lower)
             if known and _is_close_above(best, known):
                 return Descent(best, Ending.KNOWN, tuple(trace))
@@ -91,6 +93,7 @@ def descend(
             blocked |= trial is None or not np.isfinite(trial.value)
             if trial is not None and trial.value < before - (1 if stationary else 10) * _NEGLIGIBLE:
                 accept(trial)
+                curvature = best.information
                 break
         else:
             explored = objective.explore(best)
@@ -100,6 +103,10 @@ def descend(
             setbacks += explored.value > best.value - _NEGLIGIBLE
             lowest = explored if lowest is None or explored.value < lowest.value else lowest
             accept(lowest if setbacks == 2 else explored)
+            # A few subjects' other modes move a smooth minimum, but hardly change its shape. Under
+            # Laplace they do, as log det K bends sharply where a mode is about to vanish.
+            if not (stationary and objective.method == "focei"):
+                curvature = best.information
     return Descent(best, Ending.EXHAUSTED, tuple(trace))
 
 
@@ -110,9 +117,14 @@ def _is_close_above(at: Evaluation, minimum: Evaluation) -> bool:
 
 
 def _follow_gradient(
-    objective: Objective, evaluate: Callable[[Floats], Evaluation | None], best: Evaluation, most: int
-) -> Iterator[Evaluation]:
-    curvature, radius, restarted_at = best.information, 1.0, np.inf
+    objective: Objective,
+    evaluate: Callable[[Floats, float], Evaluation | None],
+    best: Evaluation,
+    curvature: Floats,
+    most: int,
+) -> Iterator[tuple[Evaluation, Floats]]:
+    """Each lower point, with the curvature that has been learnt so far."""
+    radius, restarted_at = 1.0, np.inf
     while objective.evaluations < most:
         region = Region(objective.space, best)
         step, expected = region.step(curvature, radius)
@@ -127,7 +139,8 @@ def _follow_gradient(
                 best.value,
             )
             continue
-        trial = evaluate(best.x + step)
+        # Nothing is learnt from a trial that went badly wrong, so its gradient can be spared.
+        trial = evaluate(best.x + step, best.value + 3 * expected + _NEGLIGIBLE)
         fall = -np.inf if trial is None else best.value - trial.value
         length = float(np.linalg.norm(step / region.scales))
         if fall < 0.1 * expected:
@@ -140,7 +153,7 @@ def _follow_gradient(
             curvature = learn(curvature, step, trial.gradient - best.gradient)
         if trial is not None and fall > 0:
             best = trial
-            yield best
+            yield best, curvature
 
 
 def _escapes(region: Region, stationary: bool) -> Iterator[Floats]:

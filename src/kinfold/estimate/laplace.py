@@ -10,6 +10,7 @@ from kinfold.estimate.space import Population, Space
 _LEAST_CURVATURE = 0.25
 # In standard errors of one subject.
 _DIFFERENCE_STEP = 1e-4
+_NUMBERS_AT_ONCE = 2**15
 
 
 def log_determinant(modes: Modes) -> Floats:
@@ -47,25 +48,23 @@ def slopes(find: ModeFinder, space: Space, population: Population, modes: Modes)
     steps = _DIFFERENCE_STEP / np.sqrt(modes.information.diagonal(axis1=1, axis2=2).mean(0))
     sizes = abs(population.slopes) + abs(population.parameters[space.free])
     steps[n:] = np.fmin(steps[n:], _DIFFERENCE_STEP * sizes)
-    subjects, fell_back = np.tile(find.engine.everyone, 2), np.tile(modes.fell_back, 2)
-    signs = np.repeat([1.0, -1.0], count)
-    for direction, step in enumerate(steps):
-        start, parameters = np.tile(modes.point, (2, 1)), np.tile(population.parameters, (2 * count, 1))
-        if direction < n:
-            start[:, direction] += step * signs
-        else:
-            parameters[:, space.free[direction - n]] += step * signs
+    # A call costs as much as a few hundred small jobs, so it takes as many directions as fit.
+    calls = min(1 + len(steps) * count * n * n // _NUMBERS_AT_ONCE, len(steps))
+    for directions in np.array_split(np.arange(len(steps)), calls):
+        moves, copies = np.multiply.outer([1, -1], np.diag(steps)[directions]), 2 * len(directions)
+        parameters = np.tile(population.parameters, (copies, 1))
+        parameters[:, space.free] += moves.reshape(copies, -1)[:, n:]
         moved = find(
-            subjects,
-            parameters,
+            np.tile(find.engine.everyone, copies),
+            parameters.repeat(count, 0),
             population.root,
-            start,
+            (modes.point + moves[:, :, None, :n]).reshape(copies * count, n),
             directions=space.free[:0],
             tolerance=np.inf,
-            fell_back=fell_back,
+            fell_back=np.tile(modes.fell_back, copies),
         )
-        up, down = (log_determinant(moved) + guard(moved)).reshape(2, -1)
+        up, down = (log_determinant(moved) + guard(moved)).reshape(2, -1, count)
         # Across a kink, a failure or the edge of positive K there is no slope to find.
-        continuous = (abs(up - down) < 0.05) & ~moved.status.reshape(2, -1).any(0)
-        found[:, direction] = np.where(continuous, (up - down) / (2 * step), 0)
+        continuous = (abs(up - down) < 0.05) & ~moved.status.reshape(2, -1, count).any(0)
+        found[:, directions] = np.where(continuous, (up - down) / (2 * steps[directions, None]), 0).T
     return found
