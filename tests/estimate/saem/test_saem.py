@@ -144,6 +144,24 @@ def test_a_run_that_is_too_short_has_not_converged(sparse):
     )
 
 
+def test_a_run_that_ends_near_the_maximum_is_led_there_by_scoring_steps(sparse):
+    study, best = sparse
+    start = best.model.with_values({"cl": values_of(best)[0] + best.standard_errors["cl"]})
+    found = fit(start, study.table, method="saem", sampling=Settings(1, 16, 0, 1))
+    assert found.history.iterations in (2, 3)
+    assert_exact(found, study.shares, within=0.4, spread=0.1)
+
+
+def test_the_gradient_that_remains_does_not_bend_the_standard_errors(sparse, monkeypatch):
+    study, best = sparse
+    monkeypatch.setattr("kinfold.estimate.saem.judgement.CONVERGED", 100)
+    monkeypatch.setattr("kinfold.estimate.saem.search.pressed", lambda at: np.zeros(len(NAMES), bool))
+    start = best.model.with_values({"eta_cl": 1.2 * values_of(best)[4]})
+    found = fit(start, study.table, method="saem", sampling=Settings(1, 16, 0, 1))
+    assert found.history.remaining > 0.3
+    assert_exact(found, study.shares, within=1.1, spread=0.05)
+
+
 def test_what_the_data_cannot_separate_has_no_standard_error(sparse):
     found = fit(BOLUS, sparse[0].table.assign(WT=35), method="saem")
     assert any("only a combination of cl, power" in warning for warning in found.warnings)

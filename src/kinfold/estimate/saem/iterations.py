@@ -45,6 +45,13 @@ class Run:
     def population(self) -> Population:
         return self.frames.population
 
+    def moved(self, to: Population, means: Floats) -> "Run":
+        """After one more short step, which the subjects' `means` follow."""
+        frames = self.linearisation.frames(to)
+        means, centres = self.frames.carried(means[:, None], self.centres, frames)
+        path = np.vstack([self.path, to.x])
+        return replace(self, path=path, frames=frames, centres=centres, means=means[:, 0])
+
 
 @dataclass(frozen=True)
 class Iterations:

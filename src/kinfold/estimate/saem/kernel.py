@@ -61,7 +61,7 @@ class Solver:
 
     @functools.cached_property
     def rough(self) -> "Solver":
-        """About twice as fast: for all but the likelihood that is reported, and the test of convergence."""
+        """About twice as fast: for all but the likelihood that is reported."""
         own = self.engine
         if own.plans[0].structure.linear:
             return self

@@ -54,7 +54,8 @@ class SampledObjective(Objective):
     def refine(self) -> None:
         """Double the draws behind `best`."""
         self.repeats += [
-            self._scored(self._solver, self._base.x, self._drawn()) for _ in range(len(self.repeats) or 2)
+            self._scored(self._solver.rough, self._base.x, self._drawn())
+            for _ in range(len(self.repeats) or 2)
         ]
         self.best = replace(
             max(self.repeats, key=lambda each: each.value),
@@ -74,12 +75,31 @@ class SampledObjective(Objective):
         for k in np.flatnonzero(move).tolist():
             if k not in self._columns:
                 with np.errstate(all="ignore"):
-                    self._columns[k] = self._column(k, move[k])
+                    self._columns[k] = self._column(k, move[k]) - self._bend(k)
             gradient = gradient + move[k] * self._columns[k]
         return replace(self.best, gradient=gradient)
 
     def curvature_inverse(self, modes: Modes) -> Floats:
         return self.integral.variances
+
+    def improved(self) -> Population:
+        """The best of several lengths of a scoring step."""
+        step, sample = Region(self.space, self.best).step(self.best.information, 0.5)[0], self._drawn()
+        places = [self.space.population(self.best.x + length * step) for length in (0.25, 0.5, 1, 2, 4)]
+        return min(
+            filter(None, places),
+            key=lambda at: (
+                self._shares(self._solver.rough, at.x, sample).sum()
+                + (self._penalty(at)[0] if self._penalty else 0)
+            ),
+            default=self.run.population,
+        )
+
+    def _bend(self, k: int) -> Floats:
+        """The curvature that a log or logit scale adds where some gradient remains."""
+        move = 1e-5 * (np.arange(len(self.best.x)) == k)
+        up, down = (self.space.natural(self.best.x + way * move).jacobian[k, k] for way in (1, -1))
+        return np.where(move, self.best.gradient * np.nan_to_num((up - down) / (up + down)) / 1e-5, 0)
 
     def _column(self, k: int, step: float) -> Floats:
         """Where all is smooth, a short step to one side will do. Kinks need many draws to cross them."""
@@ -135,6 +155,15 @@ class SampledObjective(Objective):
         scores, _ = frames.scores(centres, draws, weights[:, :, None])
         return np.where(np.isfinite(shares)[:, None], scores, np.nan)
 
+    def _shares(self, solver: Solver, x: Floats, sample: _Sample) -> Floats:
+        if (population := self.space.population(x)) is None:
+            return np.full(len(sample.points), np.inf)
+        old, new, centres = self.run.frames, self.run.linearisation.frames(population), self.run.centres
+        points, _ = old.carried(sample.points, centres, new)
+        corners, moved = old.carried(centres[:, None] + np.eye(centres.shape[1]), centres, new)
+        _, shares = normalised(solver.deviances(population, self.engine.everyone, points) - sample.densities)
+        return np.asarray(shares - 2 * np.linalg.slogdet(corners - moved[:, None])[1])
+
 
 class DifferencedObjective(SampledObjective):
     """For jumps that the frames do not hold still. Differences of the likelihood itself see them."""
@@ -153,19 +182,6 @@ class DifferencedObjective(SampledObjective):
                 self._base = replace(self._base, information=information)
         super().refine()
 
-    def improved(self) -> Population:
-        """The best of several lengths of a scoring step."""
-        step, sample = Region(self.space, self.best).step(self.best.information, 0.5)[0], self._drawn()
-        places = [self.space.population(self.best.x + length * step) for length in (0.25, 0.5, 1, 2, 4)]
-        return min(
-            filter(None, places),
-            key=lambda at: (
-                self._shares(self._solver.rough, at.x, sample).sum()
-                + (self._penalty(at)[0] if self._penalty else 0)
-            ),
-            default=self.run.population,
-        )
-
     def _steps(self) -> Floats:
         errors = np.sqrt(2 / (self._base.information.diagonal() + 1e-300))
         return np.asarray(np.minimum(_VALUE_STEP * errors, 0.2 * Region(self.space, self._base).scales))
@@ -181,12 +197,3 @@ class DifferencedObjective(SampledObjective):
             for move in np.diag(steps)
         ]
         return np.asarray(np.transpose(changes) / (2 * steps))
-
-    def _shares(self, solver: Solver, x: Floats, sample: _Sample) -> Floats:
-        if (population := self.space.population(x)) is None:
-            return np.full(len(sample.points), np.inf)
-        old, new, centres = self.run.frames, self.run.linearisation.frames(population), self.run.centres
-        points, _ = old.carried(sample.points, centres, new)
-        corners, moved = old.carried(centres[:, None] + np.eye(centres.shape[1]), centres, new)
-        _, shares = normalised(solver.deviances(population, self.engine.everyone, points) - sample.densities)
-        return np.asarray(shares - 2 * np.linalg.slogdet(corners - moved[:, None])[1])

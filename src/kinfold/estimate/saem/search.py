@@ -22,6 +22,8 @@ BURN_IN, ITERATIONS = 200, 300
 # By default there are this many chains over all subjects, and at least 2 for each.
 _ALL_CHAINS = 200
 _MOST_RUNS, _MOST_HALVINGS = 3, 4
+# A fall so small that a few scoring steps close it, for far less than a longer run.
+_NEAR, _CLOSING_STEPS = 2.0, 2
 # Where gradients miss a jump: the most steps, and the iterations that move the chains after each.
 _MOST_STEPS, _PER_STEP = 25, (10, 20)
 # A Monte Carlo error that can upset a likelihood-ratio test.
@@ -76,8 +78,11 @@ class _Attempts:
         self._burn_in = BURN_IN if settings.burn_in is None else settings.burn_in
         self._averaging = settings.iterations or ITERATIONS
 
-    def run(self, start: Evaluation, free: Flags, stretch: int = 1) -> SampledObjective:
-        lengths = self._burn_in, stretch * self._averaging
+    def run(
+        self, start: Evaluation, free: Flags, stretch: int = 1, settled: bool = False
+    ) -> SampledObjective:
+        """A start that has `settled` needs little exploring."""
+        lengths = self._burn_in // (4 if settled else 1), stretch * self._averaging
         run = self.iterations.run(start.population, start.modes.point, *lengths, free)
         return SampledObjective(self.iterations, run, self.at_modes(start, run))
 
@@ -91,16 +96,29 @@ class _Attempts:
         self.kept = found
         self.runs.append(found.run)
 
-    def improves(self, x: Floats, free: Flags, margin: float = 2) -> bool:
-        """Keep a run from there if it ends lower by the margin, in Monte Carlo errors."""
+    def improves(self, x: Floats, free: Flags, settled: bool = False) -> bool:
+        """Keep a run from there if it ends clearly lower; or, if `settled`, not clearly higher."""
         start = self.objective(x)
         if start is None or not np.isfinite(start.value):
             return False
-        other = self.run(start, free)
-        error = np.hypot(self.kept.integral.error, other.integral.error) + 0.02
-        if better := bool(other.best.value < self.kept.best.value - margin * error):
+        other = self.run(start, free, settled=settled)
+        if better := self._gain(other) > (-2 if settled else 2):
             self.keep(other)
         return better
+
+    def step(self) -> bool:
+        """Along the gradient that the test of convergence has measured, unless that leads clearly higher."""
+        kept = self.kept
+        run = kept.run.moved(kept.improved(), kept.integral.means)
+        other = SampledObjective(self.iterations, run, self.at_modes(kept.best, run))
+        if harmless := self._gain(other) > -3:
+            self.kept, self.runs[-1] = other, run
+        return harmless
+
+    def _gain(self, other: SampledObjective) -> float:
+        """In Monte Carlo errors."""
+        error = math.hypot(self.kept.integral.error, other.integral.error) + 0.02
+        return (self.kept.best.value - other.best.value) / error
 
 
 def search(
@@ -188,10 +206,14 @@ def _settle(attempts: _Attempts, most_runs: int) -> tuple[float, float]:
     for number in range(1, most_runs + 1):
         best, held = attempts.kept.best, pressed(attempts.kept) & free
         if held.any() and attempts.improves(
-            best.x - _TO_BOUND * np.sign(best.gradient) * held, free & ~held, -2
+            best.x - _TO_BOUND * np.sign(best.gradient) * held, free & ~held, settled=True
         ):
             free &= ~held
         remaining, allowed = remaining_fall(attempts.kept)
+        for _ in range(_CLOSING_STEPS):
+            if not (allowed < remaining < _NEAR and attempts.step()):
+                break
+            remaining, allowed = remaining_fall(attempts.kept)
         if remaining <= allowed or number == most_runs:
             break
         attempts.keep(attempts.run(attempts.kept.best, free, 2 * number))
