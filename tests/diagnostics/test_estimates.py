@@ -1,6 +1,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -106,3 +107,16 @@ def test_curves_pass_through_the_predictions_period_by_period(text):
         assert len(curve.time) > 100
         assert_allclose(np.interp(samples.TIME, curve.time, curve.individual[0]), samples.IPRED)
         assert_allclose(np.interp(samples.TIME, curve.time, curve.typical[0]), samples.PRED)
+
+
+def test_an_endpoints_curves_end_at_its_own_last_sample():
+    text = "param a = 2\nrandom eta ~ normal(sd=0.3) on a\n" + "".join(
+        f"observe {name} = a * exp(-t / {life}) ~ normal(sd=0.1)\n"
+        for name, life in (("fast", 1), ("slow", 90))
+    )
+    rows = [(1, 1, "fast"), (1, 2, "fast"), (1, 200, "slow"), (2, 100, "slow")]
+    diagnostics = diagnosed(text, pd.DataFrame(rows, columns=["ID", "TIME", "DVID"]).assign(DV=0.5))
+    (fast,), slow = (diagnostics.curves([0, 1], 4, endpoint) for endpoint in (0, 1))
+    assert [curve.time[-1] for curve in (fast, *slow)] == [2, 200, 100]
+    assert len(fast.time) > 100
+    assert_allclose(fast.typical[0], 2 * np.exp(-fast.time))

@@ -31,13 +31,15 @@ class Curve:
     individual: Floats
 
 
-def curves(fitted: Fitted, subjects: Sequence[int], most_periods: int) -> list[Curve]:
+def curves(fitted: Fitted, subjects: Sequence[int], most_periods: int, endpoint: int | None) -> list[Curve]:
     schedule = fitted.events.schedule
+    wanted = (schedule.observations.endpoint == endpoint) | (endpoint is None)
     stretch = _stretches(schedule)
     periods = [
-        (subject, number, samples)
+        (subject, number, samples[wanted[samples]])
         for subject in subjects
         for number, samples in enumerate(_periods(fitted, stretch, subject)[:most_periods], 1)
+        if wanted[samples].any()
     ]
     if not periods:
         return []

@@ -89,9 +89,9 @@ class Diagnostics(Checks):
         """What a forest plot shows: ratios of typical values, with 95% intervals."""
         return covariates.covariate_effects(self.fitted, self.estimation.standard_errors, self.centres)
 
-    def curves(self, subjects: Sequence[int], most_periods: int) -> list[Curve]:
-        """Smooth PRED and IPRED for the subjects at these positions."""
-        return curves(self.fitted, subjects, most_periods)
+    def curves(self, subjects: Sequence[int], most_periods: int, endpoint: int | None = None) -> list[Curve]:
+        """Smooth PRED and IPRED for the subjects at these positions, up to an endpoint's last sample."""
+        return curves(self.fitted, subjects, most_periods, endpoint)
 
     @cached_property
     def warnings(self) -> tuple[str, ...]:

@@ -19,7 +19,7 @@ _LEGEND = (("sample", "observed"), ("individual", "IPRED"), ("typical", "PRED"))
 def individual_galleries(canvas: Canvas, diagnostics: Diagnostics, view: EndpointView) -> Iterator[Gallery]:
     subjects, caption = _choose(view)
     try:
-        curves = diagnostics.curves(subjects, _MOST_PERIODS + 1)
+        curves = diagnostics.curves(subjects, _MOST_PERIODS + 1, view.position)
     except KinfoldError as error:
         yield Gallery("Individual fits", f"The curves could not be drawn. {error}")
         return
@@ -29,7 +29,7 @@ def individual_galleries(canvas: Canvas, diagnostics: Diagnostics, view: Endpoin
     for log in view.logs:
         panels = []
         for curve in curves:
-            if curve.period <= _MOST_PERIODS and np.isin(curve.samples, view.samples.index).any():
+            if curve.period <= _MOST_PERIODS:
                 title = f"ID {shortened(diagnostics.events.schedule.subjects[curve.subject], 40)}"
                 title += f", period {curve.period}" if curve.subject in several else ""
                 panels.append(_panel(canvas, view, curve, title, log))

@@ -32,7 +32,7 @@ def plain(value: object) -> str:
 
 
 def with_unit(label: str, unit: str | None) -> str:
-    return f"{label} ({unit})" if unit else label
+    return f"{label} ({unit})" if unit and unit != "1" else label
 
 
 def shortened(text: str, length: int) -> str:
