@@ -48,3 +48,25 @@ def test_growth_without_end_has_none(slope):
     )
     assert predictions.outcome.status[0] == Status.NO_STEADY_STATE
     assert np.isnan(predictions.values).all()
+
+
+def test_a_conserved_total_is_kept_whatever_the_rates():
+    text = "state a = 7\nstate y0 = 3\nrandom e ~ normal(sd=1)\nflow a -> y0 : 0.3 * exp(e) * a - 0.7 * y0"
+    effects = np.linspace(-3, 3, 40)[:, None]
+    rows = {name: np.resize(column, 80) for name, column in STEADY.items()} | {"ID": np.arange(80) // 2}
+    found = at_rows(f"{DRUG}{text}\nobserve y = y0 ~ normal(sd=1)", rows, "y", effects=effects)
+    np.testing.assert_allclose(found[1::2], 10 / (1 + 7 / 3 * np.exp(-effects[:, 0])), rtol=1e-9)
+
+
+@pytest.mark.parametrize(("vmax", "leak"), [(8.34, 0), (8.3, 0), (6, 0), (6, 1e-6)])
+def test_a_saturable_model_has_one_unless_the_doses_outrun_it(vmax, leak):
+    text = (
+        f"param vmax = {vmax}\nparam leak = {leak}\nstate gut\nstate y0\nflow gut -> y0 : gut\n"
+        "flow y0 -> out : vmax * y0 / (30 + y0) + leak * y0\nobserve y = y0 ~ normal(sd=1)"
+    )
+    predictions, _ = solve(text, STEADY, ["y"])
+    level = predictions.values[0, -1]
+    if vmax < 100 / 12 and not leak:
+        assert predictions.outcome.status[0] == Status.NO_STEADY_STATE
+    else:
+        assert vmax * level / (30 + level) + leak * level == pytest.approx(100 / 12, rel=1e-4)

@@ -26,6 +26,8 @@ _PATIENCE_PER_INTERVAL = 40
 _OPENING_SHARE = 1e-3
 # Nothing warns of a smooth pulse in `t`; steps are at most this share of the subject's whole record.
 _LONGEST_SHARE = 1 / 200
+# In radians. A wave without amplitude shows no error, but still moves the derivatives.
+_LONGEST_TURN = 1.0
 
 
 class Attempt(NamedTuple):
@@ -44,11 +46,11 @@ class Adaptive:
         self.system, self.method, self.record = system, method, record
         self.accuracy, self.switches = Accuracy(system, observed), Switches(system)
         self.step, self.fastest = jit.Cell(math.inf), jit.Cell(0)
-        self.jumped = jit.Cell(1)
+        self.jumped, self.new_context, self.resting = jit.Cell(1), jit.Cell(0), jit.Cell(0)
         self.patience = jit.Cell(_PATIENCE)
 
     def prepare(self) -> None:
-        pass
+        self.new_context.value = 1
 
     def restart(self) -> None:
         self.jumped.value = 1
@@ -57,15 +59,14 @@ class Adaptive:
         system, switches, failure = self.system, self.switches, self.system.failure
         length = jit.detach(abs(span))
         switches.start_interval(start, self.jumped.value > 0)
-        with jit.when((self.jumped.value > 0) & (span > 0)):
-            self._shorten(0.25 / self.fastest.value)
-            self._shorten(_OPENING_SHARE * length)
-            self.jumped.value = 0
+        with jit.when((self.jumped.value + self.new_context.value > 0) & (span > 0)):
+            self._open(start, length, rates)
         self.patience.value += _PATIENCE_PER_INTERVAL
         elapsed, going = jit.Cell(0), jit.Cell(1)
         for _ in jit.repeat_while(lambda: (going.value > 0) & failure.alive, MOST_STEPS):
             if system.plan.structure.reads_clock:
                 self._shorten(_LONGEST_SHARE * jit.maximum(self.record, length))
+            self._follow_waves(start + elapsed.value)
             proposed, done, states = self.step.value, elapsed.value, system.states.get()
             aim = switches.aim(start + done, length, states, rates)
             last = 1.05 * proposed >= span - done
@@ -77,7 +78,7 @@ class Adaptive:
             step = jit.where(aimed, aim.time_to_go, jit.where(last, span - done, proposed))
             system.require_defined(start + done, states)
             attempt = self.method(system.slopes(rates), start + done, step, states)
-            kept, error, change = self.accuracy.judge(
+            kept, resting, error, change = self.accuracy.judge(
                 states, attempt.states, attempt.errors, may_cross=aimed, brief=abs(step) < 1e-8 * length
             )
             overshot = switches.overshot(aim, aimed, start + done + step, kept) & (abs(step) > 1e-9 * length)
@@ -87,34 +88,52 @@ class Adaptive:
             going.value = ~(accepted & last & ~aimed)
 
             step = jit.detach(abs(step))
+            self.resting.value = jit.total(resting)
             following = step * jit.where(overshot, 0.5, self._growth(error, change))
             cut_short = accepted & (last | aimed) & (following >= step)
             self.step.value = jit.where(cut_short, jit.maximum(following, proposed), following)
-            self._mind_stability(states, attempt, accepted, step)
+            self._mind_stability(states, resting, attempt, accepted, step)
             flipped = switches.settle(aim, aimed, accepted)
             self._shorten(jit.where(flipped, _OPENING_SHARE * length, math.inf))
             failure.require(accepted | (following > 1e-15 * done + 1e-40 * length), Status.NOT_FINITE)
         failure.require(going.value.equals(0), Status.TOO_MANY_STEPS)
+
+    def _open(self, time: jit.Value, length: jit.Value, rates: Vector) -> None:
+        """Start short after a jump; and at rest under new covariates, whose rates no step has seen."""
+        with jit.when(self.jumped.value + self.resting.value > 0):
+            self._shorten(0.25 / self.fastest.value)
+            with jit.when(self.new_context.value > 0):
+                states = [jit.variable(state) for state in self.system.states.get()]
+                jacobian = jit.jacobian(self.system.slopes(rates)(time, states), states)
+                self._shorten(0.25 / _fastest_loss(jacobian))
+        self._shorten(jit.where(self.jumped.value > 0, _OPENING_SHARE * length, math.inf))
+        self.jumped.value = self.new_context.value = 0
+
+    def _follow_waves(self, time: jit.Value) -> None:
+        if angles := self.system.plan.structure.angles:
+            time = jit.variable(time)
+            found = self.system.formulas.evaluator()(angles, time, self.system.states.get())
+            speed = jit.largest(abs(row[0]) for row in jit.jacobian(found, [time]))
+            self._shorten(_LONGEST_TURN / jit.detach(speed))
 
     def _shorten(self, longest: jit.Value) -> None:
         self.step.value = jit.where((longest < self.step.value) & (longest > 0), longest, self.step.value)
 
     def _growth(self, error: jit.Value, change: jit.Value) -> jit.Value:
         # States at rest show no error while their derivatives may still move; slow growth resolves those.
-        most = jit.where(change < 0.1, 1.25, 2 if self.system.plan.structure.forced else 4)
+        usual = 2 if self.system.plan.structure.forced else 4
+        most = jit.where(change < 0.1, 1.25, jit.where(self.resting.value > 0, 1.5, usual))
         # The fourth root suits both methods, and is quicker than a general power.
         growth = jit.minimum(0.85 / jit.sqrt(jit.sqrt(error)), most)
         return jit.where(growth > 0.2, growth, 0.2)
 
-    def _mind_stability(self, before: Vector, attempt: Attempt, accepted: jit.Value, step: jit.Value) -> None:
-        # For compartments, both the trace and twice its largest term bound the eigenvalues.
-        losses = [abs(row[state]) for state, row in enumerate(attempt.jacobian)]
-        usual = self.fastest.value = jit.detach(jit.minimum(jit.total(losses), 2 * jit.largest(losses)))
+    def _mind_stability(
+        self, before: Vector, resting: Vector, attempt: Attempt, accepted: jit.Value, step: jit.Value
+    ) -> None:
+        usual = self.fastest.value = _fastest_loss(attempt.jacobian)
         if not attempt.explicit:
             return
-        stillness = self.accuracy.tolerance
-        resting = [abs(new - x) < stillness * abs(x) for new, x in zip(attempt.states, before, strict=True)]
-        with jit.when(accepted & (jit.total(resting) > 0)):
+        with jit.when(accepted & (self.resting.value > 0)):
             rates = _driving_rates(attempt.jacobian, before, usual)
             at_rest = jit.largest(jit.where(*pair, 0) for pair in zip(resting, rates, strict=True))
             self.fastest.value = jit.detach(jit.maximum(usual, _SWINGING * at_rest))
@@ -123,6 +142,12 @@ class Adaptive:
         held_back = accepted & (step * self.fastest.value > _STABILITY_BOUND)
         self.patience.value -= jit.where(held_back, jit.where(step * usual > _STABILITY_BOUND, 1, 0.1), 0)
         self.system.failure.require(self.patience.value > 0, Status.WRONG_SOLVER)
+
+
+def _fastest_loss(jacobian: Matrix) -> jit.Value:
+    """For compartments, both the trace and twice its largest term bound the eigenvalues."""
+    losses = [abs(row[state]) for state, row in enumerate(jacobian)]
+    return jit.detach(jit.minimum(jit.total(losses), 2 * jit.largest(losses)))
 
 
 def _driving_rates(jacobian: Matrix, states: Vector, usual_rate: jit.Value) -> Vector:

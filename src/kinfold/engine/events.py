@@ -109,7 +109,9 @@ class Walk:
 
     def _reset(self, time: jit.Value) -> None:
         self._subject.forget_doses()
-        self._system.states.set(self._row.evaluator()(self.plan.equations.initial, time))
+        initial = self._row.evaluator()(self.plan.equations.initial, time)
+        self._system.states.set(initial)
+        self._system.began_empty.set([jit.real(amount.equals(0)) for amount in initial])
         self._pending.cancel_all()
         self._propagator.restart()
         self._now.value = time

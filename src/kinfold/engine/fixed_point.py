@@ -11,7 +11,11 @@ from kinfold.engine.elimination import Elimination
 from kinfold.engine.system import Vector
 
 MOST_STEPS = 120
-_FIRST_SHIFT, _FIRST_LINEAR_SHIFT, _LEAST_SHIFT = 1e-3, 1e-6, 1e-8
+_FIRST_SHIFT, _LEAST_SHIFT = 1e-3, 1e-8
+# A map that grows or shrinks by less than this may conserve a total.
+_NEUTRAL = 1e-6
+# What holds this many repetitions' worth, and gains no less for it, is taken to grow without end.
+MOST_ACCUMULATION = 1e8
 # Squarings of J, after which the root of its norm is its spectral radius to about 1e-8.
 _SQUARINGS = 30
 
@@ -21,16 +25,17 @@ class FixedPoint:
 
     def __init__(self, size: int, tolerance: jit.Value, linear: bool) -> None:
         self.size, self.tolerance, self.linear = size, tolerance, linear
-        self.guess, self.image, self.greatest = (jit.Cells(size) for _ in range(3))
+        self.guess, self.image, self.greatest, self.last_residuals = (jit.Cells(size) for _ in range(4))
         self.jacobian = jit.Array(size * size)
+        self.endless = jit.Cell()
         self.steps, self.settled, self.shift, self.growth, self.last_change = (jit.Cell() for _ in range(5))
 
     def begin(self, start: Vector) -> None:
         self.guess.set(start)
         self.greatest.set([0.0] * self.size)
         self.steps.value, self.settled.value = 0, 0
-        self.shift.value = _FIRST_LINEAR_SHIFT if self.linear else _FIRST_SHIFT
-        self.last_change.value = float("inf")
+        self.shift.value, self.last_change.value = _FIRST_SHIFT, float("inf")
+        self.last_residuals.set([0.0] * self.size)
 
     @property
     def needs_jacobian(self) -> jit.Value:
@@ -41,8 +46,10 @@ class FixedPoint:
         with jit.when(self.needs_jacobian):
             self.growth.value = self._spectral_radius() - 1
         span, guess, image = range(self.size), self.guess.get(), self.image.get()
-        unstable = 2 * self.growth.value > jit.maximum(self.shift.value, 1e-6)
-        diagonal = 1 + jit.where(unstable, 2 * self.growth.value, self.shift.value)
+        unstable = 2 * self.growth.value > jit.maximum(self.shift.value, _NEUTRAL)
+        # A shift would hold back the derivatives of slow states, even where their values are at rest.
+        exact = (self.growth.value < -_NEUTRAL) & (jit.TRUE if self.linear else self.settled.value > 0)
+        diagonal = 1 + jit.where(unstable, 2 * self.growth.value, jit.where(exact, 0, self.shift.value))
         matrix = [[diagonal * (i == j) - self.jacobian[i * self.size + j] for j in span] for i in span]
         residuals = [image[i] - guess[i] for i in span]
         moves = Elimination(matrix).solve(residuals)
@@ -63,12 +70,24 @@ class FixedPoint:
         self.settled.value += (self.settled.value > 0) | (
             change <= jit.where(unstable | plain, 1e-13, tolerance)
         )
+        self._note_gains(guess, residuals, moves)
         slow = change > 0.02 * self.last_change.value
         self.shift.value = jit.where(slow, jit.maximum(self.shift.value / 10, _LEAST_SHIFT), self.shift.value)
         self.last_change.value = change
         self.guess.set(improved)
         self.greatest.set(greatest)
         self.steps.value += 1
+
+    def _note_gains(self, guess: Vector, residuals: Vector, moves: Vector) -> None:
+        """`endless` is where a vast amount gains what it did before, and only the shift bounds its move."""
+        self.endless.value = jit.total(
+            (held / gain > MOST_ACCUMULATION)
+            & (abs(last / gain - 1) < 1e-3)
+            & (abs(move * _LEAST_SHIFT / gain - 1) < 1e-2)
+            & (move / held > 0.1)
+            for held, gain, last, move in zip(guess, residuals, self.last_residuals.get(), moves, strict=True)
+        )
+        self.last_residuals.set([jit.detach(gain) for gain in residuals])
 
     def _spectral_radius(self) -> jit.Value:
         size = self.size

@@ -1,12 +1,12 @@
 """The model's equations as traced arithmetic."""
 
-import math
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from kinfold import jit
 from kinfold.engine.effects import read_effect
+from kinfold.engine.limits import ROOTS, at_undershoot, flat_at_limit
 from kinfold.engine.structure import closure, structure_of
 from kinfold.model.equations import Equations
 
@@ -116,8 +116,8 @@ class Formulas:
     def evaluator(self) -> "Evaluator":
         """A function of the wanted nodes, the time, the states, and any nodes whose values are given.
 
-        If `lenient`, it takes roots of negative numbers as 0. It reads the settled values once, so use it
-        only within the block where it was made.
+        If `lenient`, negative numbers count as 0 in roots and logarithms. It reads the settled values
+        once, so use it only within the block where it was made.
         """
         settled = {node: cell.value for node, cell in self.settled.items()}
         reciprocals = {node: cell.value for node, cell in self.reciprocals.items()}
@@ -170,15 +170,10 @@ class Formulas:
                 values[node] = values[operands[0]] * reciprocals[operands[1]]
             else:
                 values[node] = _OPERATIONS[operation](*(values[operand] for operand in operands))
-            if lenient and operation in ("pow", "sqrt") and values[node].op in ("where", "sqrt"):
-                values[node] = jit.where(
-                    (values[operands[0]] < 0) & ~jit.finite(values[node]), 0, values[node]
-                )
-            elif operation == "exp" and any(
-                self.nodes[n].operation == "log" for n in closure(self.nodes, operands)
-            ):
-                # exp(n log(x)) is 0 at x = 0, but its derivative would be 0 times infinity.
-                values[node] = jit.where(values[operands[0]].equals(-math.inf), 0, values[node])
+            if lenient and operation in ROOTS and values[node].op in ("where", "sqrt", "log"):
+                values[node] = at_undershoot(self.nodes, node, values)
+            elif operation in ("exp", "div"):
+                values[node] = flat_at_limit(self.nodes, node, values)
         return [jit.real(values[node]) for node in wanted]
 
 

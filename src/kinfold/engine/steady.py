@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from kinfold import jit
 from kinfold.engine.doses import Dose
-from kinfold.engine.fixed_point import MOST_STEPS, FixedPoint
+from kinfold.engine.fixed_point import MOST_ACCUMULATION, MOST_STEPS, FixedPoint
 from kinfold.engine.pending import Pending
 from kinfold.engine.plan import Plan
 from kinfold.engine.status import Status
@@ -15,8 +15,6 @@ from kinfold.engine.system import System, Vector, slack
 from kinfold.model.equations import RATE_STATES
 
 _LINEAR_TOLERANCE = 1e-9
-# A dosed state that holds this many doses is taken to grow without end.
-_MOST_ACCUMULATION = 1e8
 _UNNUDGED = -1
 
 
@@ -100,10 +98,10 @@ class SteadyState:
     def _finish_if_settled(self) -> None:
         search, states = self.search, self.initial.get()
         dosed = self.system.plan.dosed
-        most = _MOST_ACCUMULATION * (self.amount.value + jit.total(abs(states[state]) for state in dosed))
+        most = MOST_ACCUMULATION * (self.amount.value + jit.total(abs(states[state]) for state in dosed))
         for state, value in zip(self.tracked, search.guess.get(), strict=True):
             states[state] = value
-        bounded = jit.total(abs(states[state]) for state in dosed) < most
+        bounded = (jit.total(abs(states[state]) for state in dosed) < most) & search.endless.value.equals(0)
         in_time = (search.steps.value < MOST_STEPS) | (search.settled.value > 0)
         self.system.failure.require(bounded & in_time, Status.NO_STEADY_STATE)
         with jit.when(search.settled.value > self.order):

@@ -21,6 +21,8 @@ class Structure:
     forced: bool
     # They depend on `t` itself.
     reads_clock: bool
+    # The angles of their sines and cosines that turn with time.
+    angles: tuple[int, ...]
     # The derivatives are affine in the states, with coefficients that are not forced.
     linear: bool
     # Comparisons in the derivatives that can flip while time passes.
@@ -29,6 +31,8 @@ class Structure:
     depots: tuple[int, ...]
     # States that change only in proportion to themselves, other than by plain first-order loss.
     populations: tuple[int, ...]
+    # States that the derivatives divide by, compare or take a function of.
+    sensed: frozenset[int]
     # A depot, and an observed linear compartment that nothing else feeds, if there is just one such pair.
     oral_pair: tuple[int, int] | None
     # The first choice, and the one for the subjects that it cannot take.
@@ -77,20 +81,23 @@ def structure_of(equations: Equations) -> Structure:
         closed = _is_small_exchange({s: fed for s, fed in enumerate(sources) if s not in depots})
         solvers = ("closed form" if closed else "matrix exponential", "matrix exponential")
     dynamic = tuple(bool(read) or moved for read, moved in zip(reads, forced, strict=True))
-    factors = _factors(nodes)
-    populations = tuple(
-        s for s, node in enumerate(equations.derivatives) if s in factors[node] and not plain[s]
+    curved = [nodes[n] for n in needed if nodes[n].operation not in ("add", "sub", "neg", "mul", "if")]
+    sensed = frozenset[int]().union(
+        *(reads[n] for operation, operands, _ in curved for n in operands[operation == "div" :])
     )
     reads_clock = any(nodes[node].operation == "time" for node in needed)
+    angles = tuple(nodes[n].operands[0] for n in needed if nodes[n].operation in ("sin", "cos") and timed[n])
     return Structure(
         tuple(reads),
         dynamic,
         is_forced,
         reads_clock,
+        angles,
         linear,
         switches,
         depots,
-        populations,
+        _populations(equations, sources, plain),
+        sensed,
         oral_pair,
         solvers,
     )
@@ -112,21 +119,40 @@ def _affine(nodes: tuple[Node, ...], reads: list[frozenset[int]]) -> list[bool]:
     return affine
 
 
-def _factors(nodes: tuple[Node, ...]) -> list[frozenset[int]]:
-    """Per node: the states that divide all of its terms."""
-    factors: list[frozenset[int]] = []
-    for operation, operands, constant in nodes:
-        parts = [factors[operand] for operand in operands]
+def _populations(equations: Equations, sources: list[frozenset[int]], plain: list[bool]) -> tuple[int, ...]:
+    """Single states, and cycles such as that of infected cells and virus, which are there from the start."""
+    nodes, size = equations.nodes, len(sources)
+    found = {s for s in range(size) if not plain[s] and s in _stay_empty(equations, frozenset([s]))}
+    group = frozenset(range(size))
+    while (fewer := _stay_empty(equations, group)) != group:
+        group = fewer
+    upstream = {state: set(sources[state] & group) for state in group}
+    for between in group:
+        for reached in upstream.values():
+            if between in reached:
+                reached |= upstream[between]
+    for state in group:
+        if nodes[equations.initial[state]] != Node("number"):
+            found |= {other for other in upstream[state] if state in upstream[other]}
+    return tuple(sorted(found))
+
+
+def _stay_empty(equations: Equations, empty: frozenset[int]) -> frozenset[int]:
+    """Those of these states whose derivatives are 0 while all of them are."""
+    zero: dict[int, bool] = {}
+    for node in closure(equations.nodes, (equations.derivatives[state] for state in empty)):
+        operation, operands, constant = equations.nodes[node]
+        parts = [zero[operand] for operand in operands]
         match operation:
             case "state":
-                factors.append(frozenset([int(constant)]))
+                zero[node] = int(constant) in empty
             case "add" | "sub" | "if":
-                factors.append(parts[-2] & parts[-1])
+                zero[node] = all(parts[-2:])
             case "mul":
-                factors.append(parts[0] | parts[1])
+                zero[node] = any(parts)
             case _:
-                factors.append(parts[0] if operation in ("neg", "div") else frozenset())
-    return factors
+                zero[node] = operation in ("neg", "div") and parts[0]
+    return frozenset(state for state in empty if zero[equations.derivatives[state]])
 
 
 def _is_small_exchange(sources: dict[int, frozenset[int]]) -> bool:

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from kinfold import jit
 from kinfold.engine.formulas import Formulas, Subject
+from kinfold.engine.limits import ROOTS
 from kinfold.engine.plan import Plan
 from kinfold.engine.status import Failure, Status
 from kinfold.engine.structure import closure
@@ -26,7 +27,7 @@ class System:
         self.subject = subject
         self.failure = failure
         self.size = len(plan.equations.derivatives)
-        self.states = jit.Cells(self.size)
+        self.states, self.began_empty = jit.Cells(self.size), jit.Cells(self.size)
         self.formulas = Formulas(subject, plan.equations.derivatives)
         # The side at which each switch is held.
         self.sides = {node: jit.Cell() for node in plan.structure.switches}
@@ -52,12 +53,12 @@ class System:
         return matrix, offsets
 
     def require_defined(self, time: jit.Value, states: Vector) -> None:
-        """`slopes` takes the root of a negative number as 0, since a step's inner stages may undershoot.
+        """`slopes` takes a negative number under a root as 0, since a step's inner stages may undershoot.
 
         That must not hide a model that is undefined at the states themselves.
         """
         nodes, derivatives = self.plan.equations.nodes, self.plan.equations.derivatives
-        if any(nodes[node].operation in ("pow", "sqrt") for node in closure(nodes, derivatives)):
+        if any(nodes[node].operation in ROOTS for node in closure(nodes, derivatives)):
             total = jit.total(self.formulas.evaluator()(derivatives, time, states))
             self.failure.require(total.equals(total), Status.NOT_FINITE)
 

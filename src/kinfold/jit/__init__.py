@@ -3,6 +3,7 @@
 from kinfold.jit.control import count, count_each, highest, repeat_while, when
 from kinfold.jit.forward import derivative, differentiating, seed
 from kinfold.jit.functions import (
+    VAST,
     cos,
     detach,
     dot,
@@ -18,6 +19,7 @@ from kinfold.jit.functions import (
     mean_decay,
     minimum,
     power,
+    power_at_limit,
     sin,
     sqrt,
     total,
@@ -32,6 +34,7 @@ from kinfold.jit.values import FALSE, TRUE, Number, Value, real, where
 __all__ = [
     "FALSE",
     "TRUE",
+    "VAST",
     "Array",
     "Buffer",
     "Call",
@@ -65,6 +68,7 @@ __all__ = [
     "mean_decay",
     "minimum",
     "power",
+    "power_at_limit",
     "real",
     "repeat_while",
     "seed",

@@ -8,6 +8,9 @@ import numpy as np
 
 from kinfold.jit.values import Number, Value, apply, real, where
 
+# Beyond this, or below its reciprocal, the higher derivatives of a logarithm overflow.
+VAST = 1e70
+
 
 def exp(x: Number) -> Value:
     return apply("exp", real(x))
@@ -67,7 +70,7 @@ def polynomial(coefficients: Sequence[float], x: Value) -> Value:
 
 
 def power(base: Number, exponent: Number) -> Value:
-    """Good to about `2 + |exponent * log(base)|` ulp. At a base of 0 the derivatives are finite."""
+    """Good to about `2 + |exponent * log(base)|` ulp. At a base near 0 or infinity it is flat."""
     base, exponent = real(base), real(exponent)
     if exponent.op == "constant" and exponent.data in range(-8, 9):
         product = functools.reduce(Value.__mul__, [base] * abs(int(exponent.data)), real(1.0))
@@ -75,8 +78,15 @@ def power(base: Number, exponent: Number) -> Value:
     whole, even = floor(exponent).equals(exponent), (2 * floor(exponent / 2)).equals(exponent)
     sign = where(base < 0, where(even, 1.0, where(whole, -1.0, math.nan)), 1.0)
     limit = where(exponent > 0, 0.0, where(exponent < 0, math.inf, detach(exponent) + 1))
-    at_zero = base * real(exponent.equals(1)) + limit
-    return where(base.equals(0), at_zero, sign * exp(exponent * log(abs(base))))
+    logarithm = log(abs(base))
+    result = sign * exp(exponent * logarithm)
+    flat = where(exponent.equals(1), base, where(base.equals(0), limit, detach(result)))
+    return where(base.equals(0) | power_at_limit(logarithm, exponent * logarithm), flat, result)
+
+
+def power_at_limit(log_base: Value, log_result: Value) -> Value:
+    """Both are as good as 0 or infinite. A vast base is not enough, as (a^20 + b^20)^0.05 shows."""
+    return (abs(log_base) > math.log(VAST)) & (abs(log_result) > math.log(1e20))
 
 
 def mean_decay(x: Value) -> Value:

@@ -15,8 +15,8 @@ PARTIALS: dict[str, Callable[..., tuple[Number, ...]]] = {
     "abs": lambda y, x: (where(x < 0, -1.0, 1.0),),
     "exp": lambda y, x: (y,),
     "log": lambda y, x: (1 / x,),
-    # The slope at 0 is infinite, and would turn a direction that does not move x into NaN.
-    "sqrt": lambda y, x: (where(y.equals(0), 0.0, 0.5 / y),),
+    # Near 0 the derivatives overflow, and would turn a direction that hardly moves x into NaN.
+    "sqrt": lambda y, x: (where(y < 1e-60, 0.0, 0.5 / y),),
 }
 
 
