@@ -124,3 +124,12 @@ def test_an_evaluation_searches_from_zero_once(monkeypatch):
     monkeypatch.setattr(ModeFinder, "__call__", recorded)
     estimate(model, events, jit.Machine(), optimise=False)
     assert sum(not start.any() for start in starts) == 1
+
+
+def test_a_fit_beside_a_kink_evaluates_to_its_own_objective():
+    """One subject has modes of equal deviance on both sides of a sampling time, 3.3 apart in log det H."""
+    model, _, events = robustness.study("random lag", 108, 10)
+    found = estimate(model, events, jit.Machine(), covariance=None)
+    again = estimate(found.model, events, jit.Machine(), optimise=False)
+    assert again.ofv == pytest.approx(found.ofv, abs=0.01)
+    assert robustness.fall_nearby(found) < robustness.SAME

@@ -130,6 +130,9 @@ class Objective:
             if self.method == "laplace":
                 # Where a mode is about to vanish, points of equal deviance differ much in curvature.
                 same &= abs(laplace.log_determinant(modes) - laplace.log_determinant(found.modes)) < 0.01
+            else:
+                # So do two on either side of a kink.
+                same &= abs(modes.expected_log_determinant - found.modes.expected_log_determinant) < 0.05
             kept = np.flatnonzero((found.modes.status == 0) & (same | (modes.status > 0))).astype(np.int32)
             if len(kept) == len(everyone):
                 return found
