@@ -7,7 +7,7 @@ from kinfold.data import Needs, StateNeed
 from kinfold.engine.structure import closure, structure_of
 from kinfold.errors import InputError
 from kinfold.model import Model
-from kinfold.model.equations import Dosing, Equations, Node
+from kinfold.model.equations import Equations, Node
 from kinfold.simulation.exposure import with_accumulator
 from kinfold.units import conversion, parse_unit, unit_from
 
@@ -92,9 +92,8 @@ def _disposition(own: Equations) -> Disposition | None:
     parts = tuple(_noise_parts(own, *endpoint[1:]) for endpoint in own.endpoints)
     # Linear in the states and the input together: the input is made a state, and each prediction a slope.
     probe = replace(own, nodes=reading(Node("state", (), len(own.derivatives))))
-    probe = replace(probe, derivatives=(*own.derivatives, position), dosing=(*own.dosing, Dosing()))
-    for endpoint in own.endpoints:
-        probe, _ = with_accumulator(probe, endpoint.prediction)
+    for slope in (position, *(endpoint.prediction for endpoint in own.endpoints)):
+        probe, _ = with_accumulator(probe, slope)
     structure = structure_of(probe)
     leaves = [own.nodes[node] for node in reached - {position}]
     return Disposition(
