@@ -140,3 +140,25 @@ def test_a_slow_state_at_rest_has_its_slope_at_steady_state():
     text = "param a = 0\nstate c\nstate r = 1\nc' = -c\nr' = 1e-4 * (1 + a * c - r^2)"
     found = derivatives(text, {"ID": 1, "TIME": [0, 5], "AMT": [24, 0], "II": [12, 0], "SS": [1, 0]})
     assert found[1, 1] == pytest.approx(24 * 1e-4 / (1 - 2e-4) * np.exp(-1e-3) / -np.expm1(-24e-4), rel=1e-4)
+
+
+@pytest.mark.parametrize("solver", [None, "Rodas4"])
+def test_binding_at_equilibrium_washes_out_though_its_quadratic_loses_all_digits(solver):
+    text = (
+        "state a\nd = a - 100 - 0.01\nc = (d + sqrt(d^2 + 0.04 * a)) / 2\nstate r\nr' = c^1.5 - r\n"
+        "a' = -0.1 * c - 0.1 * 100 * c / (0.01 + c)"
+    )
+    # Free and bound drug are lost alike, and so is their sum.
+    found = at_rows(text + OBSERVED, one_dose([0, 50, 1000]), "a", solver=solver)
+    np.testing.assert_allclose(found, np.exp([0, -5, -100]), rtol=1e-5, atol=1e-9)
+
+
+# Over the longer time, the explicit method rightly hands over to the stiff one.
+@pytest.mark.parametrize(("solver", "end"), [("Dormand-Prince", 300), ("Rodas4", 1000)])
+def test_a_slight_departure_from_baseline_dies_out_though_it_loses_all_digits(solver, end):
+    text = (
+        "state a\nstate x = 100\nstate r\na' = -0.1 * a\nx' = 100 * (1 + a - r / 100) - x\nr' = x - 100 - r"
+    )
+    matrix = np.array([[-0.1, 0, 0], [100, -1, -1], [0, 1, -1]])
+    found = at_rows(text + OBSERVED, one_dose([0, 10, end], 1e-6), "y", solver=solver)
+    np.testing.assert_allclose(found, [0, 1e-6 * expm(10 * matrix)[2, 0], 0], rtol=1e-5, atol=1e-12)

@@ -31,7 +31,7 @@ class Accuracy:
         ]
 
     def judge(
-        self, old: Vector, new: Vector, errors: Vector, may_cross: jit.Value, brief: jit.Value
+        self, old: Vector, new: Vector, errors: Vector, blur: Vector, may_cross: jit.Value, brief: jit.Value
     ) -> tuple[Vector, Vector, jit.Value, jit.Value]:
         """The states to keep, and which are at rest; the worst error and change, over the error allowed."""
         peaks = [jit.detach(jit.maximum(abs(x), peak)) for x, peak in zip(old, self.peaks.get(), strict=True)]
@@ -44,7 +44,7 @@ class Accuracy:
             least = jit.real(_LEAST)
             if self.floors[state] or state not in self.system.plan.dosed:
                 least += stand_in * self.system.began_empty.cells[state].value
-            floor = self.floors[state] * peaks[state] + least
+            floor = self.floors[state] * peaks[state] + least + blur[state]
             weight = 1 / (0.5 * (abs(before) + abs(after)) + floor)
             ratios.append(abs(error) * weight)
             changes.append(abs(after - before) * weight)

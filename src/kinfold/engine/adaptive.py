@@ -28,6 +28,8 @@ _OPENING_SHARE = 1e-3
 _LONGEST_SHARE = 1 / 200
 # In radians. A wave without amplitude shows no error, but still moves the derivatives.
 _LONGEST_TURN = 1.0
+# An interval that takes more steps may be chasing rounding errors, so these are then worked out.
+_USUAL_STEPS = 100
 
 
 class Attempt(NamedTuple):
@@ -62,11 +64,13 @@ class Adaptive:
         with jit.when((self.jumped.value + self.new_context.value > 0) & (span > 0)):
             self._open(start, length, rates)
         self.patience.value += _PATIENCE_PER_INTERVAL
-        elapsed, going = jit.Cell(0), jit.Cell(1)
-        for _ in jit.repeat_while(lambda: (going.value > 0) & failure.alive, MOST_STEPS):
+        elapsed, going, blur = jit.Cell(0), jit.Cell(1), jit.Cells(system.size)
+        for taken in jit.repeat_while(lambda: (going.value > 0) & failure.alive, MOST_STEPS):
             if system.plan.structure.reads_clock:
                 self._shorten(_LONGEST_SHARE * jit.maximum(self.record, length))
             self._follow_waves(start + elapsed.value)
+            with jit.when(taken >= _USUAL_STEPS):
+                blur.set(self._blur(start + elapsed.value))
             proposed, done, states = self.step.value, elapsed.value, system.states.get()
             aim = switches.aim(start + done, length, states, rates)
             last = 1.05 * proposed >= span - done
@@ -79,7 +83,12 @@ class Adaptive:
             system.require_defined(start + done, states)
             attempt = self.method(system.slopes(rates), start + done, step, states)
             kept, resting, error, change = self.accuracy.judge(
-                states, attempt.states, attempt.errors, may_cross=aimed, brief=abs(step) < 1e-8 * length
+                states,
+                attempt.states,
+                attempt.errors,
+                blur.get(),
+                may_cross=aimed,
+                brief=abs(step) < 1e-8 * length,
             )
             overshot = switches.overshot(aim, aimed, start + done + step, kept) & (abs(step) > 1e-9 * length)
             accepted = (error <= 1) & ~overshot
@@ -115,6 +124,17 @@ class Adaptive:
             found = self.system.formulas.evaluator()(angles, time, self.system.states.get())
             speed = jit.largest(abs(row[0]) for row in jit.jacobian(found, [time]))
             self._shorten(_LONGEST_TURN / jit.detach(speed))
+
+    def _blur(self, time: jit.Value) -> Vector:
+        """The sizes at which a step's rounding alone would use up the error allowed.
+
+        All digits of a slope can cancel, as in the quadratic of a binding at equilibrium.
+        """
+        states = [jit.variable(state) for state in self.system.states.get()]
+        slopes = self.system.slopes([0] * len(states))(time, states)
+        jacobian, errors = jit.jacobian(slopes, states), jit.rounding_errors(slopes, states)
+        added = [error / (1 / self.step.value + abs(jacobian[k][k])) for k, error in enumerate(errors)]
+        return [jit.detach(jit.where(jit.finite(each), each / self.accuracy.tolerance, 0)) for each in added]
 
     def _shorten(self, longest: jit.Value) -> None:
         self.step.value = jit.where((longest < self.step.value) & (longest > 0), longest, self.step.value)

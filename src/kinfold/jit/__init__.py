@@ -27,7 +27,7 @@ from kinfold.jit.functions import (
 from kinfold.jit.kernel import Call, Kernel, Machine, compiled
 from kinfold.jit.memory import Array, Buffer, Cell, Cells, lane, size
 from kinfold.jit.reverse import taping
-from kinfold.jit.symbolic import jacobian, variable
+from kinfold.jit.symbolic import jacobian, rounding_errors, variable
 from kinfold.jit.tangents import Directions
 from kinfold.jit.values import FALSE, TRUE, Number, Value, real, where
 
@@ -71,6 +71,7 @@ __all__ = [
     "power_at_limit",
     "real",
     "repeat_while",
+    "rounding_errors",
     "seed",
     "sin",
     "size",

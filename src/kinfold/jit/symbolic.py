@@ -1,5 +1,6 @@
 """Derivatives of loop-free arithmetic, as more traced arithmetic, which can be differentiated again."""
 
+import sys
 from collections.abc import Callable, Sequence
 
 from kinfold.jit.values import Number, Value, real, tracer, where
@@ -29,13 +30,7 @@ def jacobian(outputs: Sequence[Number], inputs: Sequence[Value]) -> list[list[Va
     """One row per output. Inputs are `variable`s of the current block; absent terms are the constant 0."""
     zero = real(0.0)
     gradients = {value: {value: real(1.0)} for value in inputs}
-    block = tracer().block
-    start = len(block)
-    for _ in inputs:
-        start -= 1
-        while block[start] not in gradients:
-            start -= 1
-    for value in block[start:]:
+    for value in _since(inputs):
         if value in gradients or not any(arg in gradients for arg in value.args):
             continue
         if value.op == "where":
@@ -49,3 +44,30 @@ def jacobian(outputs: Sequence[Number], inputs: Sequence[Value]) -> list[list[Va
                 for key, slope in gradients.get(arg, {}).items():
                     gradient[key] = gradient.get(key, zero) + slope * partial
     return [[gradients.get(real(output), {}).get(key, zero) for key in inputs] for output in outputs]
+
+
+def rounding_errors(outputs: Sequence[Value], inputs: Sequence[Value]) -> list[Value]:
+    """First-order bounds, from the last digit of the inputs and of all that is made of them."""
+    zero, last_digit = real(0.0), sys.float_info.epsilon
+    later = _since(inputs)
+    errors = {value: last_digit * abs(value) for value in inputs}
+    for value in later:
+        if value in errors or not any(arg in errors for arg in value.args):
+            continue
+        if value.op == "where":
+            errors[value] = where(value.args[0], *(errors.get(arg, zero) for arg in value.args[1:]))
+        elif value.op in PARTIALS:
+            partials = zip(value.args, PARTIALS[value.op](value, *value.args), strict=True)
+            passed_on = (abs(real(partial)) * errors[arg] for arg, partial in partials if arg in errors)
+            errors[value] = sum(passed_on, last_digit * abs(value))
+    return [errors.get(output, zero) for output in outputs]
+
+
+def _since(inputs: Sequence[Value]) -> list[Value]:
+    """The current block, from the first of these on."""
+    block, wanted = tracer().block, set(inputs)
+    start = len(block)
+    while wanted:
+        start -= 1
+        wanted.discard(block[start])
+    return block[start:]
