@@ -13,6 +13,8 @@ from kinfold.estimate.matrices import Square
 from kinfold.model.equations import Endpoint
 
 _LOCATION, _LOG_SCALE = 0, 1
+# On a row that is predicted exactly, such an SD is 0. Below it, roots go flat, and would pass for a minimum.
+_COLLAPSED = 1e-19
 
 
 def observation_arguments(engine: Engine) -> dict[str, object]:
@@ -64,7 +66,8 @@ class Scorer:
         certain &= (lower <= location) & (location <= upper)
         if noise.logarithmic:
             require(certain | ~(prediction <= 0), Status.NOT_POSITIVE)
-        require(certain | scale.differs(0), Status.ZERO_VARIANCE)
+        collapsed = measured & upper.equals(location) & (abs(scale) < _COLLAPSED)
+        require(certain | (scale.differs(0) & ~collapsed), Status.ZERO_VARIANCE)
         require(certain | ~((scale < 0) | (degrees <= 0)), Status.BAD_NOISE)
 
         log_scale, precision = jit.log(scale), 1 / scale
