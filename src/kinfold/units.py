@@ -149,6 +149,8 @@ def recased(text: str, like: str | None = None) -> str:
     found = [each for each in found if not re.search(r"M(\^|\*\*)?-?[23]", each)]
     if like and len(found) > 1 and known_unit(like):
         found = [each for each in found if parse_unit(each).dimension == parse_unit(like).dimension]
+    if like and text == "MIU/L" and "MIU" not in like:
+        raise InputError("[MIU/L] may be mIU/L in capitals. Write mIU/L, or for millions kIU/mL.")
     return found[0] if len(found) == 1 and found[0] != "".join(parts) else text
 
 

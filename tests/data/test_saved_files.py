@@ -189,10 +189,8 @@ def test_units_in_capitals_are_read_where_they_have_one_reading(read, refusal):
     ]:  # fmt: skip
         events = read(f"ID,TIME,X [{written}] / 1,0,2", with_covariate("X", unit=own))
         assert events.covariate_columns["X"][0] == pytest.approx(value)
-    for doubtful in ("MU/L", "MIU/ML"):
-        assert "not a known unit" in refusal(
-            f"ID,TIME,X [{doubtful}] / 1,0,2", with_covariate("X", unit="IU/L")
-        )
+    for doubtful, cause in {"MU/L": "known unit", "MIU/ML": "known unit", "MIU/L": "in capitals"}.items():
+        assert cause in refusal(f"ID,TIME,X [{doubtful}] / 1,0,2", with_covariate("X", unit="IU/L"))
 
 
 def test_a_misread_unit_names_the_encoding(read, refusal):
