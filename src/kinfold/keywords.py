@@ -13,7 +13,7 @@ _RENAMED = {
 _SWITCHES = {
     *("dose_normalised", "extrapolate", "force", "model_units", "nested", "search_lambda", "typical"),
     *("uncertainty", "use_priors", "within_range", "estimate", "posterior", "standard_errors"),
-    *("estimates", "time_scaling"),
+    "time_scaling",
 }
 
 
