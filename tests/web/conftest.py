@@ -30,7 +30,7 @@ CASE = {
     "targets": [{"measure": "auc24", "lower": 400, "upper": 600}],
     "amounts": [500, 750, 1000],
     "intervals": [8, 12, 24],
-    "infusion": 1,
+    "infusion": 2,
     "at": "2026-03-04T00:00",
 }
 
@@ -50,7 +50,7 @@ def expected():
         "target": "auc24=400..600",
         "amounts": "500,750,1000",
         "intervals": "8,12,24",
-        "infusion": "1h",
+        "infusion": "2h",
     }
     return kinfold.dose(MODEL, table, at=40, model_units=True, **options).subjects["1"]
 
