@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from pytest import approx
 from scipy.integrate import cumulative_trapezoid
@@ -124,6 +124,7 @@ def test_limits(predicted, external, outcome):
 
 
 @given(st.lists(st.floats(-0.05, 1.3), min_size=3, max_size=12))
+@example([0, 0, 2e-309])
 def test_a_curve_never_falls(shares):
     curve = curve_of(Vessels(np.arange(1.0, len(shares) + 1), np.array(shares)))
     values = curve(np.linspace(-1, 100, 2000))

@@ -49,7 +49,8 @@ def curve_of(vessels: Vessels) -> Curve:
 
     times, position, counts = np.unique(vessels.times, return_inverse=True, return_counts=True)
     means = np.bincount(position, vessels.dissolved) / counts
-    shares = np.maximum(isotonic_regression(means, weights=counts).x, 0)
+    # Rounded, as the spline divides by each rise.
+    shares = np.maximum(isotonic_regression(means, weights=counts).x, 0).round(15)
     if times[0] > 0:
         times, shares = np.append(0, times), np.append(0, shares)
     return Curve(vessels, times, shares, float((np.maximum.accumulate(means) - means).max()))
