@@ -162,3 +162,23 @@ def test_a_slight_departure_from_baseline_dies_out_though_it_loses_all_digits(so
     matrix = np.array([[-0.1, 0, 0], [100, -1, -1], [0, 1, -1]])
     found = at_rows(text + OBSERVED, one_dose([0, 10, end], 1e-6), "y", solver=solver)
     np.testing.assert_allclose(found, [0, 1e-6 * expm(10 * matrix)[2, 0], 0], rtol=1e-5, atol=1e-12)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize(("start", "base"), [(0, 0), (0, 1e-80), (1000, 0)])
+def test_a_weibull_input_enters_a_dosed_cycle_that_holds_next_to_nothing(start, base, solver):
+    text = (
+        f"param base = {base}\nstate a\nstate c = base\nstate p\nflow c -> p : 0.3 * c - 0.1 * p\n"
+        "flow a -> c : 1.5 * since_dose(a)^0.5 * a\nr = c + p"
+    )
+    times = np.array([0, 0.5, 1, 2])
+    rows = {"ID": 1, "TIME": start + times, "AMT": [1, 0, 0, 1], "CMT": [1, 1, 1, 2]}
+    found = at_rows(text + OBSERVED, rows, "y", solver=solver)
+    np.testing.assert_allclose(found[1:3], -np.expm1(-(times[1:3] ** 1.5)), rtol=1e-5)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_the_rounding_of_the_time_since_a_late_dose_is_not_chased(solver):
+    text = "state a\nstate r = 1e-20\na' = 0\nr' = 2.5 * a * since_dose(a)^1.5"
+    rows = {"ID": 1, "TIME": [20000, 20004], "AMT": [1, 0]}
+    assert at_rows(text + OBSERVED, rows, "y", solver=solver, tolerance=1e-10)[1] == pytest.approx(32)

@@ -10,6 +10,8 @@ _FLOOR_OTHERWISE = 1e-4
 # Their units may be far from its own: so that is capped, and a state with a baseline does without.
 _FLOOR_OF_DOSE, _HIGHEST_STAND_IN = 1e-14, 1e-11
 _LEAST = 1e-100
+# Shares of an interval. Only an input into next to nothing asks for an instant, so the stand-in applies.
+_BRIEF, _INSTANT = 1e-8, 1e-20
 # A state that undershoots 0 by less than this many times its floor's error is at 0.
 _UNDERSHOOT = 1000
 
@@ -31,17 +33,21 @@ class Accuracy:
         ]
 
     def judge(
-        self, old: Vector, new: Vector, errors: Vector, blur: Vector, may_cross: jit.Value, brief: jit.Value
+        self, old: Vector, new: Vector, errors: Vector, blur: Vector, may_cross: jit.Value, share: jit.Value
     ) -> tuple[Vector, Vector, jit.Value, jit.Value]:
-        """The states to keep, and which are at rest; the worst error and change, over the error allowed."""
+        """The states to keep, and which are at rest; the worst error and change, over the error allowed.
+
+        `share` is the step's share of its interval.
+        """
         peaks = [jit.detach(jit.maximum(abs(x), peak)) for x, peak in zip(old, self.peaks.get(), strict=True)]
         self.peaks.set(peaks)
         doses = jit.largest(self.system.subject.last_amount.get())
         scale = jit.where(doses > 0, doses, jit.largest(peaks))
         stand_in = jit.minimum(_FLOOR_OF_DOSE * scale, _HIGHEST_STAND_IN)
+        least_of_all = _LEAST + jit.where(share < _INSTANT, stand_in, 0)
         kept, resting, ratios, changes = [], [], [], []
         for state, (before, after, error) in enumerate(zip(old, new, errors, strict=True)):
-            least = jit.real(_LEAST)
+            least = least_of_all
             if self.floors[state] or state not in self.system.plan.dosed:
                 least += stand_in * self.system.began_empty.cells[state].value
             floor = self.floors[state] * peaks[state] + least + blur[state]
@@ -54,4 +60,5 @@ class Accuracy:
             kept.append(after - jit.detach(jit.where(undershoots & ~may_cross, after, 0)))
         worst, most = (jit.detach(jit.largest(each) / self.tolerance) for each in (ratios, changes))
         # From nothing, an input such as t^0.3 has the same relative error however short the step is.
-        return kept, resting, jit.where(brief & stand_in.equals(0) & jit.finite(worst), 0, worst), most
+        from_nothing = (share < _BRIEF) & stand_in.equals(0) & jit.finite(worst)
+        return kept, resting, jit.where(from_nothing, 0, worst), most

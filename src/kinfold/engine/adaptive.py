@@ -88,7 +88,7 @@ class Adaptive:
                 attempt.errors,
                 blur.get(),
                 may_cross=aimed,
-                brief=abs(step) < 1e-8 * length,
+                share=jit.detach(abs(step)) / length,
             )
             overshot = switches.overshot(aim, aimed, start + done + step, kept) & (abs(step) > 1e-9 * length)
             accepted = (error <= 1) & ~overshot
@@ -128,11 +128,12 @@ class Adaptive:
     def _blur(self, time: jit.Value) -> Vector:
         """The sizes at which a step's rounding alone would use up the error allowed.
 
-        All digits of a slope can cancel, as in the quadratic of a binding at equilibrium.
+        All digits of a slope can cancel, as in the quadratic of a binding at equilibrium, or in the time
+        since a late dose.
         """
-        states = [jit.variable(state) for state in self.system.states.get()]
+        time, *states = inputs = [jit.variable(each) for each in (time, *self.system.states.get())]
         slopes = self.system.slopes([0] * len(states))(time, states)
-        jacobian, errors = jit.jacobian(slopes, states), jit.rounding_errors(slopes, states)
+        jacobian, errors = jit.jacobian(slopes, states), jit.rounding_errors(slopes, inputs)
         added = [error / (1 / self.step.value + abs(jacobian[k][k])) for k, error in enumerate(errors)]
         return [jit.detach(jit.where(jit.finite(each), each / self.accuracy.tolerance, 0)) for each in added]
 
