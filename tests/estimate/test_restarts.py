@@ -98,9 +98,10 @@ def test_a_squared_parameter_that_ends_at_zero_has_no_standard_error(spread, on_
 
 
 @pytest.mark.parametrize("sd", ["sqrt(add^2 + (0.1 * y)^2)", "(add^2 + 0.01 * y^2)^0.5", "add^1.5 + 0.1 * y"])
-def test_an_error_that_collapses_on_exact_zeros_is_named(sd):
+@pytest.mark.parametrize("first", [0, 1e-150])
+def test_an_error_that_collapses_on_zeros_is_named(sd, first):
     text = f"param m = 1 > 0\nparam add = 0.1 > 0\nobserve y = m * t ~ normal(sd={sd})"
-    found = fit(text, {"ID": 1, "TIME": [0, 1, 2], "DV": [0, 1.05, 1.9]})
+    found = fit(text, {"ID": 1, "TIME": [first, 1, 2], "DV": [0, 1.05, 1.9]})
     assert found.converged is False
     assert "without limit towards the bound of add" in found.warnings[0]
 

@@ -9,12 +9,13 @@ from kinfold import jit
 from kinfold.engine import Engine, Status
 from kinfold.engine.distributions import NOISES
 from kinfold.engine.events import Walk
+from kinfold.engine.structure import closure
 from kinfold.estimate.matrices import Square
-from kinfold.model.equations import Endpoint
+from kinfold.model.equations import Endpoint, Node
 
 _LOCATION, _LOG_SCALE = 0, 1
-# On a row that is predicted exactly, such an SD is 0. Below it, roots go flat, and would pass for a minimum.
-_COLLAPSED = 1e-19
+# Somewhat below these, a power and a square root go flat, and would pass for a minimum.
+_LEAST_POWER, _LEAST_ROOT = 1e-19, 1e-45
 
 
 def observation_arguments(engine: Engine) -> dict[str, object]:
@@ -66,7 +67,9 @@ class Scorer:
         certain &= (lower <= location) & (location <= upper)
         if noise.logarithmic:
             require(certain | ~(prediction <= 0), Status.NOT_POSITIVE)
-        collapsed = measured & upper.equals(location) & (abs(scale) < _COLLAPSED)
+        # A row that is far off keeps its vast deviance, from which a search can still recover.
+        collapsed = measured & (abs(upper - location) < _LEAST_POWER)
+        collapsed &= abs(scale) < _least_scale(walk.plan.equations.nodes, endpoint)
         require(certain | (scale.differs(0) & ~collapsed), Status.ZERO_VARIANCE)
         require(certain | ~((scale < 0) | (degrees <= 0)), Status.BAD_NOISE)
 
@@ -91,6 +94,18 @@ class Scorer:
         of_location, of_scale = noise.shape.information(degrees)
         weights = [share * of_location * precision * precision, share * of_scale]
         self.weights.set([jit.where(certain, 0, weight) for weight in weights])
+
+
+def _least_scale(nodes: tuple[Node, ...], endpoint: Endpoint) -> float:
+    """Below this, the scale's own formula may have lost its derivatives."""
+    least = 0.0
+    for node in set(closure(nodes, [endpoint.scale], [endpoint.prediction])) - {endpoint.prediction}:
+        operation, operands, _ = nodes[node]
+        if operation == "log" or (operation == "pow" and nodes[operands[1]] != Node("number", (), 2)):
+            return _LEAST_POWER
+        if operation == "sqrt":
+            least = _LEAST_ROOT
+    return least
 
 
 @dataclass(frozen=True)
