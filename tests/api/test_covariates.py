@@ -55,6 +55,15 @@ def test_the_folder_is_a_model_with_the_objective_of_its_step(wide, folder):
     assert "optimistic" in (folder / "report.html").read_text()
 
 
+def test_the_folder_serves_as_that_of_a_fit(wide, folder, tmp_path):
+    base = kinfold.fit(MODEL, study(C, 0.65, 0), standard_errors=False, threads=1)
+    compared = kinfold.compare({"base": base, "search": folder}, threads=1)
+    assert compared.ranking == ["search", "base"]
+    assert compared.fits["search"].ofv == pytest.approx(wide.ofv)
+    kinfold.export(folder, to="xpose", out=tmp_path / "run", threads=1)
+    assert (tmp_path / "run/sdtab1").exists()
+
+
 def test_the_forest_is_relative_to_the_centre_of_the_search():
     found = kinfold.covariates(MODEL, study(C, 0.65, 0), **ASKED, centres="WT=70")
     effects = found.diagnostics.covariate_effects

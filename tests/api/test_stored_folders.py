@@ -30,3 +30,8 @@ def test_a_bootstrap_keeps_its_draws():
 def test_a_release_keeps_its_curve_and_uncertainty():
     assert area("format_1_release")[1].item() == pytest.approx(100 * 0.72679 / 3, rel=1e-4)
     assert area("format_1_release", uncertainty=True, replicates=400)[1].std() == pytest.approx(1, abs=0.15)
+
+
+def test_a_bootstrap_is_not_exported_as_a_fit(tmp_path):
+    with pytest.raises(kinfold.InputError, match="needs a fit's folder"):
+        kinfold.export(HERE / "format_1_bootstrap", to="xpose", out=tmp_path / "run")

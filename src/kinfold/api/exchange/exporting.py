@@ -156,7 +156,8 @@ def _stored(model: ModelLike) -> Mapping[str, Any]:
         facts = {key: getattr(model, key) for key in ("method", "converged", "ofv")}
         return facts | {"provenance": plain(model.provenance)}
     result = read_result(Path(model)) if isinstance(model, str | os.PathLike) and os.path.isdir(model) else {}
-    return {} if result.get("ofv") is None else result
+    # The folders of bootstrap, profile and sir have an objective too, but no rows.
+    return {} if result.get("aic") is None else result
 
 
 def _evaluated(

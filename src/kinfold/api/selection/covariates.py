@@ -130,7 +130,7 @@ def covariates(
         "fix": listed(fix),
     }
     origin = inputs.origin(data, events, chosen)
-    contents = Contents("covariates", ("steps", "parameters"), has_model=True, others=(FINAL,))
+    contents = Contents("covariates", ("steps", "parameters", "rows"), has_model=True, others=(FINAL,))
     if out is not None:
         contents.destination(out, force, origin)
 
