@@ -90,7 +90,7 @@ def _of_the_design(
 ) -> Iterator[str]:
     plan, pairs = selection.case.plan, {each.pair for each in selection.relations}
     weak = [
-        f"{row.parameter} (standard error {row.se:.2g} at best)"
+        f"{row.parameter} (standard error about {row.se:.2g})"
         for row in precision
         if row.covariate == plan.weight
         and abs(plan.exponents.get(row.parameter, math.inf)) < _DETECTABLE * row.se
