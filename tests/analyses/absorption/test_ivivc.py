@@ -59,6 +59,18 @@ def test_a_formulation_simulates_to_the_same_levels():
     assert simulated.PRED.to_numpy() == approx(new.level, abs=0.002 * max(new.level))
 
 
+@pytest.mark.parametrize("level", ["DV", "DV [ng/mL]"])
+def test_a_formulation_from_reference_levels_keeps_the_tables_units(level):
+    stated = {"AMT": "AMT [mg]", "DV": level}
+    plasma, reference = (each.rename(columns=stated) for each in (tablets.crossover(), tablets.intravenous()))
+    result = run(plasma, dissolution(), reference=reference)
+    new = result.formulations["new"].prediction
+    rows = pd.DataFrame({"ID": 1, "TIME": new.time, "AMT [g]": DOSE / 1000 * (np.array(new.time) == 0)})
+    simulated = kinfold.simulate(result.formulation("new"), rows, typical=True).table
+    assert simulated.PRED.max() == approx(max(new.level), rel=0.002)
+    assert result.formulation("new").endpoints[0].unit == (result.units["level"] or "1")
+
+
 def test_a_noisy_crossover_against_intravenous_levels():
     result = run(tablets.crossover(), dissolution(noise=0.02), reference=tablets.intravenous())
     assert result.passed and result.formulations["slow"].subjects == 12

@@ -123,7 +123,7 @@ def read_evidence(
     warnings, conversions = list(inputs.warnings), []
     if tables.reference:
         _require_time(table, time)
-        model = blank_model(time or "h")
+        model = blank_model(time or "h", amount, level)
         needs = Needs(model.time_unit, (StateNeed("dose", amount),), (EndpointNeed("conc", level),))
     else:
         model = driven(inputs.with_settings(inputs.model))

@@ -18,6 +18,7 @@ from kinfold.data.profiles import Profile, frame_of
 from kinfold.errors import AnalysisError, InputError
 from kinfold.model import Model, parse_model
 from kinfold.model.lines import lines_of
+from kinfold.units import bracketed, known_unit, quotient
 
 # The relative errors of a mean level that are tried in turn, until some input explains the levels.
 SCATTERS = (0.01, 0.03, 0.1, 0.3)
@@ -27,11 +28,15 @@ _MODE = Options(posterior=False, typical=True, forward="equations")
 _CURVE = np.linspace(0, 1, 201)[1:] ** 2
 
 
-def blank_model(time_unit: str) -> Model:
-    """To take the disposition of a reference's levels. Amounts and levels are in the table's units."""
+def blank_model(time_unit: str, dose_unit: str | None = None, level_unit: str | None = None) -> Model:
+    """To take the disposition of a reference's levels. It has the table's units, if its doses have one."""
+    amount, level = known_unit(dose_unit), known_unit(level_unit) or "1"
+    units = (amount, quotient(amount, time_unit), quotient(amount, level), level) if amount else [None] * 4
+    state, rate, volume, observed = map(bracketed, units)
     lines = (
-        *("model reference", f"time [{time_unit}]", "param scatter = 0.1 > 0", "input absorption"),
-        *("state body", "body' = absorption", "observe conc = body ~ normal(sd=scatter * conc)"),
+        *("model reference", f"time [{time_unit}]", "param scatter = 0.1 > 0", f"param v = 1{volume}"),
+        *(f"input absorption{rate}", f"state body{state}", "body' = absorption"),
+        f"observe conc{observed} = body / v ~ normal(sd=scatter * conc)",
     )
     return parse_model("\n".join(lines))
 
