@@ -22,6 +22,8 @@ _SWINGING = 4
 # Held-back steps that are allowed at the start, and for each interval, before the system counts as stiff.
 _PATIENCE = 400
 _PATIENCE_PER_INTERVAL = 40
+# A held-back step counts this often if, at its rate, the interval would take twice the steps that are left.
+_HOPELESS = 40
 # After a jump, error estimates miss what is not yet smooth and inputs that rise later: so start short.
 _OPENING_SHARE = 1e-3
 # Nothing warns of a smooth pulse in `t`; steps are at most this share of the subject's whole record.
@@ -101,7 +103,7 @@ class Adaptive:
             following = step * jit.where(overshot, 0.5, self._growth(error, change))
             cut_short = accepted & (last | aimed) & (following >= step)
             self.step.value = jit.where(cut_short, jit.maximum(following, proposed), following)
-            self._mind_stability(states, resting, attempt, accepted, step)
+            self._mind_stability(states, resting, attempt, accepted, step, jit.detach(span - done))
             flipped = switches.settle(aim, aimed, accepted)
             self._shorten(jit.where(flipped, _OPENING_SHARE * length, math.inf))
             failure.require(accepted | (following > 1e-15 * done + 1e-40 * length), Status.NOT_FINITE)
@@ -149,7 +151,13 @@ class Adaptive:
         return jit.where(growth > 0.2, growth, 0.2)
 
     def _mind_stability(
-        self, before: Vector, resting: Vector, attempt: Attempt, accepted: jit.Value, step: jit.Value
+        self,
+        before: Vector,
+        resting: Vector,
+        attempt: Attempt,
+        accepted: jit.Value,
+        step: jit.Value,
+        to_go: jit.Value,
     ) -> None:
         usual = self.fastest.value = _fastest_loss(attempt.jacobian)
         if not attempt.explicit:
@@ -161,7 +169,8 @@ class Adaptive:
         self._shorten(_LONGEST_STABLE / self.fastest.value)
         # The stiff solver would step over the swings, so feedback alone is borne for longer.
         held_back = accepted & (step * self.fastest.value > _STABILITY_BOUND)
-        self.patience.value -= jit.where(held_back, jit.where(step * usual > _STABILITY_BOUND, 1, 0.1), 0)
+        cost = jit.where(to_go * usual > 2 * _LONGEST_STABLE * self.patience.value, _HOPELESS, 1)
+        self.patience.value -= jit.where(held_back, jit.where(step * usual > _STABILITY_BOUND, cost, 0.1), 0)
         self.system.failure.require(self.patience.value > 0, Status.WRONG_SOLVER)
 
 

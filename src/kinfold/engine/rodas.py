@@ -41,9 +41,11 @@ def rodas4(slopes: Slopes, time: jit.Value, step: jit.Value, states: Vector) -> 
     found: list[Vector] = []
     for node, time_weight, weights, couplings in zip(_NODES, _TIME_WEIGHTS, _STAGES, _COUPLINGS, strict=True):
         earlier = [[vector[i] for vector in found] for i in span]
-        stage = [states[i] + step * jit.dot(earlier[i], weights) for i in span]
+        # Each sum ends on its newest term, so that the rest need not wait for it.
+        shares = [jit.real(1.0), *(step * weight for weight in weights)]
+        stage = [jit.dot([states[i], *earlier[i]], shares) for i in span]
         slope = slopes(time + node * step, stage) if found else first
         drift = [time_weight * step * row[-1] for row in jacobian]
-        found.append(solver.solve([slope[i] + jit.dot(earlier[i], couplings) + drift[i] for i in span]))
+        found.append(solver.solve([drift[i] + jit.dot(earlier[i], couplings) + slope[i] for i in span]))
     result = [stage[i] + step * found[-1][i] for i in span]
     return Attempt(result, [_ERROR_SHARE * step * last for last in found[-1]], jacobian, explicit=False)
