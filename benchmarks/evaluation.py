@@ -1,8 +1,6 @@
 """`evaluate`: its speed, the level of its test, and a run on real data."""
 
-import os
 import re
-import subprocess
 import tempfile
 from pathlib import Path
 
@@ -10,7 +8,7 @@ import numpy as np
 
 import kinfold
 from benchmarks.jobs import MODELS, data_set
-from benchmarks.timing import KINFOLD, agree, duration, fastest, heading, peer, row
+from benchmarks.timing import KINFOLD, agree, duration, fastest, heading, measured, peer, row
 from examples.infliximab import run
 from examples.infliximab.cohort import cohort
 from kinfold import jit
@@ -57,12 +55,9 @@ def speed():
         for count in (1250, 5000):
             cohort(count).to_csv(path := Path(scratch) / "cohort.csv", index=False)
             command = [KINFOLD, "evaluate", path, *run.MODELS.values(), *settings, "--simulations=100"]
-            # Once, since it is long; the kernels are in the cache by now.
-            usage = os.wait4(
-                subprocess.Popen([*command, "--threads=1", "--json"], stdout=subprocess.DEVNULL).pid, 0
-            )
-            agree("evaluate", usage[1] == 0)
-            seconds, megabytes = usage[2].ru_utime + usage[2].ru_stime, usage[2].ru_maxrss / 1024
+            # Once, since it is long, and with an empty cache.
+            status, seconds, megabytes = measured([*command, "--threads=1", "--json"], f"{scratch}/{count}")
+            agree("evaluate", status == 0)
             row(f"8 models, {count:,} patients, 100 simulations", duration(seconds), f"{megabytes:,.0f} MB")
 
 
