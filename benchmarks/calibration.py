@@ -73,7 +73,7 @@ def main(studies):
     for name, ranks in found.items():
         counts = np.bincount(ranks * BINS // (KEPT + 1), minlength=BINS)
         least = min(least, p := stats.chisquare(counts).pvalue)
-        row(name, " ".join(map(str, counts)), f"{p:.2f}")
+        row(name, " ".join(map(str, counts)), f"{p:.2g}")
     if least < 0.01 / found.shape[1]:
         sys.exit("The ranks are not uniform.")
 
